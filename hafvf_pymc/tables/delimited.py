@@ -1,0 +1,171 @@
+"""Text files: their encoding, their separator and their rows."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.grid import HEAD, FileFormat, Record, build_table, filled, find_header
+from hafvf_pymc.tables.limits import check_rows
+from hafvf_pymc.tables.table import Table
+
+_SEPARATORS = (",", ";", "\t", "|")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_ESCAPED_FORMULA = r"^'('*[=+\-@])"
+
+
+def read_delimited(path: Path, name: str, file_format: FileFormat) -> Table:
+    text, notes = _decode(path.read_bytes(), name, file_format.encoding)
+    check_rows(max(text.count("\n"), text.count("\r")) - HEAD, name)
+    separator = file_format.separator
+    if hint := re.match(r'"?sep=(.)"?[^\S\r\n]*(?=[\r\n])', text, re.IGNORECASE):
+        separator, text = separator or hint[1], text[hint.end() :]
+    separator = separator or _infer_separator(text[:500_000], name, file_format.expected)
+    records = _records(text, separator, name)
+    head = list(islice(records, HEAD))
+    if not head:
+        raise InputError(f"{name} is empty.")
+    at, _ = find_header(head, file_format.expected)
+    header, below = head[at], head[at + 1 :]
+    if at:
+        notes.append(f"The header is line {header[0]} of {name}; what is above it was skipped.")
+    if separator != "," and _has_row_names(header, below):
+        header = (header[0], ["", *header[1]])
+    body = _even(chain(below, records), header, name)
+    table = build_table(header, body, name, "line", file_format.expected)
+    # An apostrophe is how a text file keeps a spreadsheet from running "=..." as a formula.
+    table.cells = table.cells.apply(lambda c: c.str.replace(_ESCAPED_FORMULA, r"\1", regex=True))
+    table.cells.columns = table.cells.columns.str.replace(_ESCAPED_FORMULA, r"\1", regex=True)
+    table.notes += notes
+    return table
+
+
+def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, list[str]]:
+    notes = []
+    encoding = encoding or next((codec for mark, codec in _MARKS if data.startswith(mark)), None)
+    if encoding is None:
+        encoding = _infer_encoding(data)
+        if encoding == "cp1252":
+            notes.append(f"{name} was read as Windows-1252; `encoding` can name another.")
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise InputError(f'`encoding` {encoding!r} is unknown. Try "utf-8" or "cp1252".') from None
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError(
+            f"Line {line} of {name} is not {encoding} text. Give its `encoding`, or save the "
+            "table as CSV in UTF-8, xlsx or Parquet."
+        ) from None
+    text = text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a")
+    if "\0" in text:
+        raise InputError(
+            f"{name} is damaged or is not a text file. Save the table as CSV, xlsx or Parquet, "
+            "or give its `encoding`."
+        )
+    return text, notes
+
+
+def _infer_encoding(data: bytes) -> str:
+    start = data[:2000]
+    for codec, zeros in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
+        if zeros.count(0) > len(zeros) / 2:
+            return codec
+    try:
+        data.decode("utf-8")
+    except UnicodeDecodeError:
+        # Partly UTF-8 means joined files, in which one label would be read in two ways.
+        return "utf-8" if re.search(rb"\xc3[\x80-\xbf]", data) else "cp1252"
+    return "utf-8"
+
+
+def _infer_separator(start: str, name: str, expected: set[str]) -> str:
+    def score(separator: str) -> tuple[int, bool, int]:
+        try:
+            head = list(islice(_records(start, separator, name, check_quotes=False), HEAD))
+        except InputError:
+            head = []
+        if not head:
+            return 0, False, 0
+        at, known = find_header(head, expected)
+        width = len(head[at][1])
+        even = all(len(cells) == width for _, cells in head[at : at + 10])
+        return known, even, width
+
+    scores = {separator: score(separator) for separator in _SEPARATORS}
+    best = max(scores, key=lambda separator: scores[separator])
+    # Titles have spaces too, so those separate only where nothing else does.
+    if scores[best][0] == 0 and score(" ")[0] > 0 and (scores[best][2] < 2 or score(" ")[1]):
+        return " "
+    return best
+
+
+def _records(text: str, separator: str, name: str, check_quotes: bool = True) -> Iterator[Record]:
+    lines: Iterator[str] = io.StringIO(text, newline="")
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+    def numbered() -> Iterator[Record]:
+        line = 1
+        try:
+            for cells in reader:
+                if check_quotes and reader.line_num > line and _swallows_rows(cells, separator):
+                    raise csv.Error("a quotation mark is not closed")
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"Line {line} of {name} cannot be read: {error}. Check its quotation marks."
+            ) from None
+
+    return filled(numbered())
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """Whether a cell that runs over several lines holds what looks like whole rows."""
+    inner = (line for cell in cells for line in cell.splitlines()[1:])
+    return any(
+        line.count(separator) >= len(cells) - 1 and separator + " " not in line for line in inner
+    )
+
+
+def _has_row_names(header: Record, below: list[Record]) -> bool:
+    """R's write.table gives the column of row numbers no header."""
+    first = {cells[0] for _, cells in below}
+    return len(first) == len(below) > 1 and all(
+        len(cells) == len(header[1]) + 1 and cells[0].isdigit() and cells[-1] for _, cells in below
+    )
+
+
+def _even(records: Iterator[Record], header: Record, name: str) -> Iterator[Record]:
+    """Rows of another width are refused, since their cells may be under the wrong headers."""
+    width = len(header[1])
+    named = max(i for i, cell in enumerate(header[1], start=1) if cell.strip())
+    for line, cells in records:
+        if len(cells) != width:
+            if len(cells) < named and cells[0].lstrip().startswith("#"):
+                continue
+            if len(cells) < named or "".join(cells[width:]).strip():
+                fix = (
+                    "Complete or delete it; a missing value still needs its separator"
+                    if len(cells) < named
+                    else "Quote cells that hold the separator, as numbers with decimal commas "
+                    "may, or give the right `separator`"
+                )
+                raise InputError(
+                    f"Line {line} of {name} has {len(cells)} cells, but the header at line "
+                    f"{header[0]} has {width}. {fix}."
+                )
+            cells = (cells + [""] * width)[:width]
+        yield line, cells

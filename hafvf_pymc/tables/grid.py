@@ -1,0 +1,87 @@
+"""From rows of text, as a file or a sheet holds them, to a table under its header."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.labels import as_text, header_key
+from hafvf_pymc.tables.limits import check_rows
+from hafvf_pymc.tables.table import Table
+
+type Record = tuple[int, list[str]]  # a line number and its cells
+
+HEAD = 200  # records searched for the header
+_PER_OPTION = re.compile(r"(outcome|payoff|offered)[_ ].+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """What the user has said about the file, and the headers to look for in it."""
+
+    expected: set[str]
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+
+
+def find_header(head: Sequence[Record], expected: set[str]) -> tuple[int, int]:
+    """The header's position among the first records, and how many known names it holds."""
+    widths = [sum(1 for cell in cells if cell.strip()) for _, cells in head]
+    known = [
+        len({c for c in cells if header_key(c) in expected})
+        + min(2, sum(1 for c in cells if _PER_OPTION.fullmatch(c.strip())) // 2 * 2)
+        for _, cells in head
+    ]
+    if not any(known):
+        usual = Counter(widths).most_common(1)[0][0]
+        return next(i for i, width in enumerate(widths) if width >= usual), 0
+    best = max(range(len(head)), key=lambda i: (known[i], min(widths[i], 3), -i))
+    return best, known[best]
+
+
+def filled(records: Iterable[Record]) -> Iterator[Record]:
+    return (record for record in records if "".join(record[1]).strip())
+
+
+def unique_headers(names: Iterable[object], source: str, expected: set[str]) -> list[str]:
+    """Names for all columns. Two of one name are refused only if that name is needed."""
+    headers: dict[str, None] = {}
+    for i, name in enumerate(map(as_text, names), start=1):
+        if name in headers and (header_key(name) in expected or _PER_OPTION.fullmatch(name)):
+            raise InputError(f"{source} has two columns called {name!r}. Rename or delete one.")
+        name = name or f"column_{i}"
+        while name in headers:
+            name = f"{name}_{i}"
+        headers[name] = None
+    return list(headers)
+
+
+def build_table(
+    header: Record, body: Iterable[Record], source: str, unit: str, expected: set[str]
+) -> Table:
+    """`body` has records as wide as the header; `unit` is what the file calls a line."""
+    names = [cell.strip() for cell in header[1]]
+    headers = unique_headers(names, source, expected)
+    frames, numbers, rows = [], [], 0
+    # In batches, because Arrow holds text in a fraction of the memory that Python needs.
+    for batch in batched(body, 50_000):
+        rows += len(batch)
+        check_rows(rows, source)
+        frame = pd.DataFrame([cells for _, cells in batch], columns=headers, dtype="str")
+        frame = frame.apply(lambda column: column.str.strip())
+        trial = ~(frame == names).all(axis=1).to_numpy()  # joined files repeat their header
+        frames.append(frame[trial])
+        numbers.append(np.array([line for line, _ in batch])[trial])
+    if not sum(map(len, frames)):
+        raise InputError(f"{source} has no rows below its header at {unit} {header[0]}.")
+    cells, lines = pd.concat(frames, ignore_index=True), np.concatenate(numbers)
+    unnamed = [column for column, name in zip(headers, names, strict=True) if not name]
+    cells = cells.drop(columns=[column for column in unnamed if (cells[column] == "").all()])
+    return Table(cells, source, lambda row: f"{unit} {lines[row]} of {source}")

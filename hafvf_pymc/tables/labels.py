@@ -1,0 +1,56 @@
+"""How cells, headers and labels are spelled, compared and ordered."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+# Missing in any column.
+BLANKS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "#na", "<na>", "nat", "\\n"})
+# Missing among numbers and choices, but possible levels of a text covariate.
+MISSING = BLANKS | {
+    *("none", "nil", "missing", "undefined", "n.a.", "n.a", "#null!", "#nv", "[]"),
+    *(".", "-", "--", "–", "—", "?"),
+}
+
+_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}|(-?\d+)\.0+|(0),0+")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+
+
+def as_text(value: object) -> str:
+    """A cell as the user would type it; 1.0 held as a float is "1"."""
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", str(value).strip())
+
+
+def as_label(value: object) -> str:
+    """An option's label: as typed, except that "1.0" and "1" are the same."""
+    text = as_text(value)
+    signed = text.replace("−", "-")
+    if whole := _WHOLE.fullmatch(signed):
+        return whole[1] or whole[2] or whole[3]
+    return signed if _NUMBER.fullmatch(signed) else text
+
+
+def header_key(name: object) -> str:
+    """A header without its letter case and its style of word breaks."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", as_text(name).casefold())
+
+
+def natural_key(label: str) -> tuple:
+    """Sorts numbers by value, and "arm2" before "arm10"."""
+    if _NUMBER.fullmatch(label):
+        return (0, float(label), label)
+    parts = re.split(r"(\d+)", label.casefold())
+    return (1, [float(part) if i % 2 else part for i, part in enumerate(parts)], label)
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Quoted names for a message, cut short if there are many."""
+    quoted = [repr(str(name)[:60]) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

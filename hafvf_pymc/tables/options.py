@@ -1,0 +1,150 @@
+"""The options of a task, and which was chosen at each stage."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.labels import as_label, listed, natural_key
+from hafvf_pymc.tables.limits import check_options
+from hafvf_pymc.tables.roles import PREFIXES, Roles, prefixed_columns
+from hafvf_pymc.tables.suspects import doubt_lookalikes, drop_missed_codes
+from hafvf_pymc.tables.table import Table
+
+
+@dataclass
+class Choices:
+    """Indices into `options` and `states` for each row, with -1 for none."""
+
+    options: tuple[str, ...]
+    first: np.ndarray
+    slots: list[np.ndarray] = field(default_factory=list)  # one per column of a list `offered`
+    states: tuple[str, ...] = ()
+    option_state: np.ndarray | None = None
+    state: np.ndarray | None = None
+    second: np.ndarray | None = None
+
+    @property
+    def paid(self) -> np.ndarray:
+        """The choice that the outcome follows."""
+        return self.first if self.second is None else self.second
+
+    @property
+    def first_stage(self) -> np.ndarray:
+        if self.option_state is None:
+            return np.ones(len(self.options), bool)
+        return self.option_state < 0
+
+
+def read_choices(
+    table: Table, roles: Roles, declared: tuple[str, ...], choice_slots: Mapping | None
+) -> Choices:
+    column = roles.one("choice")
+    slot_columns = () if "offered" in roles.keys else roles.columns.get("offered", ())
+    slots = {name: table.labels(name, declared) for name in slot_columns}
+    named = {label for labels in slots.values() for label in distinct(labels)}
+    for role in PREFIXES:
+        if role == "offered" or "state" not in roles.columns:
+            named.update(roles.keys.get(role, ()))
+
+    if choice_slots is not None:
+        chosen = _follow_slots(table, column, slots, choice_slots)
+    elif column is None:
+        chosen = np.full(len(table), "", dtype=object)
+    else:
+        hinted = [key for role in PREFIXES for key in prefixed_columns(table, roles, role)]
+        known = (*declared, *named, *hinted)
+        chosen = table.labels(column, known)
+        if not declared:
+            chosen = drop_missed_codes(table, column, chosen, known)
+    if column is not None and not distinct(chosen):
+        raise InputError(
+            f"Column {column!r} holds no choices. Name another column as `choice`, or pass "
+            "choice=False if the task has none."
+        )
+
+    found = named | set(distinct(chosen))
+    if not declared and "state" not in roles.columns:
+        found |= _unchosen_options(table, roles, found)
+    options = declared or tuple(sorted(found, key=natural_key)) or ("outcome",)
+    check_options(len(options), len(table), column or next(iter(slots), "outcome"))
+    if column and not declared:
+        doubt_lookalikes(table, column, options, "option")
+    indices = [index_of(table, name, labels, options) for name, labels in slots.items()]
+    first = index_of(table, column or "", chosen, options)
+    return Choices(options, first, indices)
+
+
+def distinct(labels: np.ndarray) -> list[str]:
+    return [label for label in pd.unique(labels) if label]
+
+
+def index_of(
+    table: Table, column: str, labels: np.ndarray, known: tuple[str, ...], keyword: str = "options"
+) -> np.ndarray:
+    index = pd.Index(known, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+    table.refuse(
+        column,
+        (index < 0) & (labels != ""),
+        f"is not among {listed(known)}. Add it to `{keyword}`, or list it in `missing`",
+    )
+    return index.astype(np.int64)
+
+
+def declared_options(options: list[object]) -> tuple[str, ...]:
+    labels = tuple(map(as_label, options))
+    if "" in labels or any(count > 1 for count in Counter(labels).values()):
+        raise InputError(f"`options` must list distinct labels, none empty: {listed(labels)}.")
+    return labels
+
+
+def _follow_slots(
+    table: Table, column: str | None, slots: dict[str, np.ndarray], choice_slots: Mapping
+) -> np.ndarray:
+    if column is None or not slots or not isinstance(choice_slots, Mapping):
+        raise InputError(
+            "`choice_slots` maps each code in the `choice` column to one of the columns listed "
+            'in `offered`, as in {"1": "left", "2": "right"}. Give all three.'
+        )
+    targets = {as_label(k): table.require(v, "choice_slots") for k, v in choice_slots.items()}
+    codes = table.labels(column, tuple(targets))
+    if set(targets) == {"0", "1"} and (flags := table.flags(column)) is not None:
+        codes = np.where(codes == "", "", np.where(flags, "1", "0")).astype(object)
+    table.refuse(
+        column,
+        ~pd.Series(codes).isin(["", *targets]).to_numpy(),
+        f"is not among the codes {listed(targets)}. Add it to `choice_slots` or to `missing`",
+    )
+    chosen = np.full(len(table), "", dtype=object)
+    for code, name in targets.items():
+        if name not in slots:
+            raise InputError(f"`choice_slots` names column {name!r}. List it in `offered` too.")
+        rows = codes == code
+        table.refuse(name, rows & (slots[name] == ""), "was chosen but names no option. Fill it in")
+        chosen[rows] = slots[name][rows]
+    return chosen
+
+
+def _unchosen_options(table: Table, roles: Roles, found: set[str]) -> set[str]:
+    """Options that only a header names: payoff_C beside payoff_A and payoff_B, not payoff_sum."""
+    folded = {label.casefold() for label in found}
+    shapes = set(map(_shape, found))
+    extra: set[str] = set()
+    for role in filter(roles.is_open, PREFIXES):
+        suffixes = set(prefixed_columns(table, roles, role))
+        if not found:
+            if role == "outcome" and "outcome" not in roles.columns:
+                return suffixes
+        elif folded <= {suffix.casefold() for suffix in suffixes}:
+            others = {suffix for suffix in suffixes if suffix.casefold() not in folded}
+            alike = {suffix for suffix in others if _shape(suffix) in shapes}
+            extra |= others if role == "offered" or (len(found) == 1 and not alike) else alike
+    return extra
+
+
+def _shape(label: str) -> str:
+    return re.sub(r"\d+|(?<![^\W_])[^\W\d_]$", "#", label.casefold())

@@ -1,0 +1,191 @@
+"""The order of trials in time, and where learning starts anew."""
+
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.labels import header_key, listed, natural_key
+from hafvf_pymc.tables.roles import Roles
+from hafvf_pymc.tables.table import Table
+
+
+def order_trials(
+    table: Table, roles: Roles, subject: np.ndarray, missed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by subject and time, and the episode of each in that order."""
+    as_given = np.argsort(subject, kind="stable")
+    order = as_given
+    if "trial" in roles.columns:
+        counter = _read_counter(table, roles.columns["trial"])
+        order = np.lexsort((counter, subject))
+        if _repeats(subject, counter, missed).any():
+            order = _order_with_restarts(table, roles, subject, counter, missed)
+        if not np.array_equal(order, np.lexsort((np.arange(len(table)), subject))):
+            table.notes.append(f"Rows were put in order by {listed(roles.columns['trial'])}.")
+    starts = _changes(subject[order])
+    for column, kind in _reset_kinds(table, roles, subject, order).items():
+        starts |= _marks(table, column, kind, order)
+    if (
+        "reset" in roles.columns
+        and len(table) > 10
+        and starts.mean() > 0.5 + subject.max() / len(table)
+    ):
+        table.doubts.append(
+            f"{listed(roles.columns['reset'])} restarts learning on most trials. Check `reset`."
+        )
+    _doubt_split(table, roles, subject)
+    return order, np.cumsum(starts) - 1
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([[True], values[1:] != values[:-1]])
+
+
+def _read_counter(table: Table, columns: tuple[str, ...]) -> np.ndarray:
+    """Each row's rank by the trial columns, the first of which changes slowest."""
+    values = []
+    for column in columns:
+        try:
+            values.append(table.numbers(column))
+            table.refuse(column, np.isnan(values[-1]), "gives no trial number. Fill it in")
+        except InputError as error:
+            raise InputError(f"{error} With trial=False, rows keep their order.") from None
+    frame = pd.DataFrame(dict(enumerate(values)))
+    return frame.groupby(list(frame.columns)).ngroup().to_numpy()
+
+
+def _repeats(group: np.ndarray, counter: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    """Completed trials whose number is taken. A missed trial may have been run again."""
+    repeats = np.zeros(len(group), bool)
+    repeats[~missed] = pd.DataFrame({0: group[~missed], 1: counter[~missed]}).duplicated()
+    return repeats
+
+
+def _order_with_restarts(
+    table: Table, roles: Roles, subject: np.ndarray, counter: np.ndarray, missed: np.ndarray
+) -> np.ndarray:
+    order = np.argsort(subject, kind="stable")
+    kinds = _reset_kinds(table, roles, subject, order)
+    starts = _changes(subject[order])
+    for column, kind in kinds.items():
+        starts |= _marks(table, column, kind, order)
+    run = np.empty(len(table), int)
+    run[order] = np.cumsum(starts)
+    falls = np.concatenate([[False], np.diff(counter[order]) < 0]) & ~starts
+    repeats = _repeats(run, counter, missed)
+    # Shuffled rows make runs of one or two, which are in order by accident.
+    long_runs = starts.sum() - subject.max() - 1 <= len(table) / 3
+    if not falls.any() and not repeats.any() and (long_runs or "flag" in kinds.values()):
+        return order
+    if kinds and "flag" not in kinds.values():
+        return _order_by_blocks(table, roles, subject, counter, missed)
+    if not repeats.any():
+        table.fail(
+            roles.columns["trial"][-1],
+            int(order[falls.argmax()]),
+            "is out of order, and a flag in `reset` cannot tell which block it belongs to. "
+            "Sort the rows, or give a column of block labels",
+        )
+    _refuse_repeat(table, roles, run, counter, repeats)
+
+
+def _order_by_blocks(
+    table: Table, roles: Roles, subject: np.ndarray, counter: np.ndarray, missed: np.ndarray
+) -> np.ndarray:
+    keys = {"subject": subject}
+    for i, column in enumerate(roles.columns["reset"]):
+        index, labels = pd.factorize(table.labels(column))
+        ranks = {label: rank for rank, label in enumerate(sorted(labels, key=natural_key))}
+        keys[str(i)] = np.array([ranks[label] for label in labels])[index]
+    block = pd.DataFrame(keys).groupby(list(keys)).ngroup().to_numpy()
+    if (repeats := _repeats(block, counter, missed)).any():
+        _refuse_repeat(table, roles, block, counter, repeats)
+    table.notes.append(f"Blocks were put in the order of {listed(roles.columns['reset'])}.")
+    return np.lexsort((counter, block))
+
+
+def _refuse_repeat(
+    table: Table, roles: Roles, group: np.ndarray, counter: np.ndarray, repeats: np.ndarray
+) -> NoReturn:
+    row = int(repeats.argmax())
+    same = group == group[row]
+    earlier = table.where(int(np.argmax(same & (counter == counter[row]))))
+    column = roles.columns["trial"][-1]
+    if len(np.unique(counter[same & repeats])) < max(2, len(np.unique(counter[same])) / 4):
+        problem = f"is a duplicate of the trial at {earlier}. Delete or renumber one of them"
+    else:
+        problem = (
+            f"repeats the trial at {earlier}: the counter restarts, or the rows are duplicates. "
+            "If learning starts anew, name the column of blocks as `reset`; if it goes on, pass "
+            f"trial=[<column of blocks>, {column!r}], or trial=False to keep the rows' order"
+        )
+        if "subject" not in roles.columns:
+            problem += ". If these are different people, name their column as `subject`"
+    table.fail(column, row, problem)
+
+
+def _reset_kinds(
+    table: Table, roles: Roles, subject: np.ndarray, order: np.ndarray
+) -> dict[str, str]:
+    columns = roles.columns.get("reset", ())
+    if "reset" not in roles.keys:
+        return {column: _infer_kind(table, column, subject, order) for column in columns}
+    if not set(roles.keys["reset"]) <= {"label", "flag"}:
+        raise InputError('As a mapping, `reset` gives each column its kind: "label" or "flag".')
+    return dict(zip(columns, roles.keys["reset"], strict=True))
+
+
+def _infer_kind(table: Table, column: str, subject: np.ndarray, order: np.ndarray) -> str:
+    """Flags stand alone among zeros, while labels come in runs."""
+    flags = table.flags(column)
+    if flags is None:
+        return "label"
+    flags, first = flags[order], _changes(subject[order])
+    starts = np.flatnonzero(_changes(flags) | first)
+    lengths = np.diff(starts, append=len(flags))
+    raised, last = flags[starts], np.append(first[1:], True)[starts + lengths - 1]
+    if (lengths[raised] == 1).all():
+        return "flag"
+    # A subject's last block may have been cut short.
+    if (lengths[~last] > 1).all() and (table.labels(column) != "").all():
+        return "label"
+    table.fail(
+        column,
+        int(order[starts[np.argmax(raised & (lengths > 1))] + 1]),
+        "leaves it unclear whether the column labels blocks or flags their first trials. "
+        f"Pass reset={{{column!r}: 'label'}} or reset={{{column!r}: 'flag'}}",
+    )
+
+
+def _marks(table: Table, column: str, kind: str, order: np.ndarray) -> np.ndarray:
+    """Where this column starts an episode."""
+    labels = table.labels(column, keep=("none", "None", "NONE"))
+    if kind == "label":
+        table.refuse(column, labels == "", "names no block. Give every row its block's label")
+        marks, note = _changes(labels[order]), f"Learning restarts where {column!r} changes."
+    else:
+        flags = table.flags(column)
+        if flags is None:
+            bad = ~np.isin(labels, ["", "0", "1"])
+            table.fail(column, int(bad.argmax()), "is not a flag. Use 1 for a first trial, else 0")
+        marks, note = flags[order], f"Learning restarts where {column!r} is 1 or true."
+    if note not in table.notes:
+        table.notes.append(note)
+    return marks
+
+
+def _doubt_split(table: Table, roles: Roles, subject: np.ndarray) -> None:
+    """HDDM learns separately for each value of split_by, which is not implied here."""
+    for column in set(table.headers) - roles.used():
+        if header_key(column) == "splitby" and not {"reset", "offered"} & {
+            *roles.columns,
+            *roles.declined,
+        }:
+            if pd.Series(table.text(column)).groupby(subject).nunique().max() > 1:
+                table.doubts.append(
+                    f"Column {column!r} is not used, so its conditions share their options. If "
+                    "they come in blocks, name it as `reset`; if they are interleaved, give each "
+                    "condition's options their own labels and use `offered`."
+                )

@@ -1,0 +1,208 @@
+"""What was on offer, what was seen, and what each option would have paid."""
+
+import numpy as np
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.labels import listed
+from hafvf_pymc.tables.options import Choices
+from hafvf_pymc.tables.roles import Roles, prefixed_columns
+from hafvf_pymc.tables.suspects import doubt_numeric_codes
+from hafvf_pymc.tables.table import Table
+
+
+def read_offered(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
+    offered = np.zeros((len(table), len(choices.options)), bool)
+    if choices.slots:
+        for column, slot in zip(roles.columns["offered"], choices.slots, strict=True):
+            rows = np.flatnonzero(slot >= 0)
+            twice = (slot >= 0) & offered[np.arange(len(table)), slot]
+            table.refuse(column, twice, "is on offer twice in this trial. Empty one of the cells")
+            offered[rows, slot[rows]] = True
+    else:
+        offered[:] = choices.first_stage
+        if "offered" in roles.keys:
+            columns = _by_index(roles, "offered", choices)
+        else:
+            columns = _detect(table, roles, "offered", choices, choices.first_stage)
+        for option, column in columns.items():
+            flags = table.flags(column)
+            if flags is None:
+                bad = ~np.isin(table.labels(column), ["", "0", "1"])
+                table.fail(column, int(bad.argmax()), "must be 1 (on offer) or 0")
+            offered[:, option] &= flags
+    table.refuse(
+        roles.one("choice") or "",
+        (choices.first >= 0) & ~offered[np.arange(len(table)), choices.first],
+        f"was not on offer according to {listed(roles.columns.get('offered', ()))}. If the "
+        "choice is a code for one of those columns, give `choice_slots`",
+    )
+    return offered
+
+
+def read_outcomes(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
+    columns = roles.columns.get("outcome", ())
+    if "outcome" in roles.keys or len(columns) > 1:
+        outcomes = _read_wide(table, roles, "outcome", choices)
+    else:
+        shown = _detect(table, roles, "outcome", choices, _paying(choices))
+        if not columns and not shown:
+            raise InputError(
+                f"{table.name} has no column called 'outcome'. Name the column of outcomes as "
+                f"`outcome`; the columns are {listed(table.headers, 30)}."
+            )
+        outcomes = _spread(table, shown, choices)
+        if columns:
+            _add_received(table, roles, columns[0], choices, outcomes)
+    if np.isnan(outcomes).all():
+        raise InputError(
+            f"There is no outcome in {listed(roles.columns['outcome'])}. Name another column as "
+            "`outcome`, or check `missing`."
+        )
+    return outcomes
+
+
+def read_payoffs(
+    table: Table, roles: Roles, choices: Choices, offered: np.ndarray, outcomes: np.ndarray
+) -> np.ndarray | None:
+    if "payoffs" in roles.columns:
+        return _agreeing(table, _read_wide(table, roles, "payoffs", choices), outcomes, roles)
+    try:
+        if columns := _detect(table, roles, "payoffs", choices, _paying(choices)):
+            return _agreeing(table, _spread(table, columns, choices), outcomes, roles)
+    except InputError as error:
+        del roles.columns["payoffs"]
+        roles.detected.remove("payoffs")
+        table.doubts.append(f"The payoff columns are not used; payoffs=False says so. {error}")
+    available = offered if choices.second is None else _paying(choices)
+    all_shown = not (np.isnan(outcomes) & available)[choices.paid >= 0].any()
+    return outcomes.copy() if all_shown and "payoffs" not in roles.declined else None
+
+
+def _paying(choices: Choices) -> np.ndarray:
+    return choices.first_stage if choices.second is None else ~choices.first_stage
+
+
+def _detect(
+    table: Table, roles: Roles, role: str, choices: Choices, needed: np.ndarray
+) -> dict[int, str]:
+    """Columns such as payoff_A by option index, if there is one for every option `needed`."""
+    found = prefixed_columns(table, roles, role)
+    folded = {label.casefold(): column for label, column in found.items()}
+    labels = {int(i): choices.options[i] for i in np.flatnonzero(needed)}
+    matches = {i: found.get(label) or folded.get(label.casefold()) for i, label in labels.items()}
+    columns = {i: column for i, column in matches.items() if column}
+    if not columns or role in roles.declined:
+        return {}
+    if not roles.is_open(role):
+        table.notes.append(f"{listed(columns.values())} are not used, since `{role}` was named.")
+        return {}
+    if len(set(columns.values())) < len(labels):
+        lacking = [label for i, label in labels.items() if i not in columns]
+        table.doubts.append(
+            f"{listed(columns.values())} not used as `{role}`: there is no such column for "
+            f"{listed(lacking)}. To use them, give `{role}` as a mapping from option to column."
+        )
+        return {}
+    if rest := [column for column in found.values() if column not in columns.values()]:
+        table.notes.append(f"{listed(rest)} not taken for an option; `options` can add one.")
+    roles.columns[role] = (*roles.columns.get(role, ()), *columns.values())
+    if role not in roles.detected:
+        roles.detected.append(role)
+    return columns
+
+
+def _by_index(roles: Roles, role: str, choices: Choices) -> dict[int, str]:
+    columns = roles.by_option(role)
+    if unknown := [label for label in columns if label not in choices.options]:
+        raise InputError(
+            f"`{role}` names {listed(unknown)}, but the options are {listed(choices.options)}."
+        )
+    return {choices.options.index(label): column for label, column in columns.items()}
+
+
+def _numbers(table: Table, column: str, rows: np.ndarray | None = None) -> np.ndarray:
+    values = table.numbers(column, rows)
+    doubt_numeric_codes(table, column, values)
+    return values
+
+
+def _spread(table: Table, columns: dict[int, str], choices: Choices) -> np.ndarray:
+    values = np.full((len(table), len(choices.options)), np.nan)
+    for option, column in columns.items():
+        values[:, option] = _numbers(table, column)
+    return values
+
+
+def _read_wide(table: Table, roles: Roles, role: str, choices: Choices) -> np.ndarray:
+    if role in roles.keys:
+        columns = _by_index(roles, role, choices)
+        if lacking := sorted(set(np.unique(choices.paid)) - {-1, *columns}):
+            raise InputError(
+                f"`{role}` has columns for {listed(roles.keys[role])} but none for the chosen "
+                f"{listed(choices.options[i] for i in lacking)}. Its keys are the options' "
+                "labels; a code for a missed trial belongs in `missing`."
+            )
+        return _spread(table, columns, choices)
+    if len(roles.columns[role]) != len(choices.slots) or choices.second is not None:
+        raise InputError(
+            f"`{role}` as a list needs one column for each column listed in `offered`, in a "
+            'one-stage task. Otherwise map options to columns, as in {"A": "pay_a", "B": "pay_b"}.'
+        )
+    values = _spread(table, {}, choices)
+    for column, slot in zip(roles.columns[role], choices.slots, strict=True):
+        values[slot >= 0, slot[slot >= 0]] = _numbers(table, column, slot >= 0)[slot >= 0]
+    return values
+
+
+def _add_received(
+    table: Table, roles: Roles, column: str, choices: Choices, outcomes: np.ndarray
+) -> None:
+    """Put a single column of outcomes under the options that paid them."""
+    paid = choices.paid
+    if "choice" not in roles.columns:
+        if len(choices.options) > 1:
+            raise InputError(
+                f"With several options and no `choice`, the outcomes in {column!r} belong to "
+                "none of them. Name the column of choices, or give one outcome column per option."
+            )
+        paid = np.zeros(len(table), int)
+    values = _numbers(table, column, paid >= 0)
+    shown = outcomes[np.arange(len(table)), paid]
+    table.refuse(
+        column,
+        _differ(values, shown),
+        "differs from the chosen option's own outcome column. Name the right one as `outcome`",
+    )
+    rows = np.flatnonzero(~np.isnan(values))
+    outcomes[rows, paid[rows]] = values[rows]
+    if "choice" in roles.columns:
+        _doubt_unearned(table, roles, column, paid)
+
+
+def _doubt_unearned(table: Table, roles: Roles, column: str, paid: np.ndarray) -> None:
+    """A word such as "none" that earns varying outcomes may be an option after all."""
+    source = roles.one("second_choice") or roles.columns["choice"][0]
+    typed = table.text(source)
+    received = table.labels(column)
+    for word in sorted(set(typed[paid < 0]) & {"None", "none", "NONE", "-", ".", "?", "nil"}):
+        declared = word in table.codes.get(source, ())
+        if not declared and len(set(received[typed == word]) - {""}) > 1:
+            table.doubts.append(
+                f"Column {source!r}: {word!r} was read as a missed trial, yet it has outcomes. "
+                "List it in `options` if it is an option, or else in `missing`."
+            )
+
+
+def _differ(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.abs(a - b) > 1e-6 * np.maximum(np.abs(a), np.abs(b))
+
+
+def _agreeing(table: Table, payoffs: np.ndarray, outcomes: np.ndarray, roles: Roles) -> np.ndarray:
+    if (clash := _differ(payoffs, outcomes)).any():
+        row, option = np.argwhere(clash)[0]
+        raise InputError(
+            f"Columns {listed(roles.columns['payoffs'])}, {table.where(row)}: the payoff "
+            f"{payoffs[row, option]:g} differs from the outcome {outcomes[row, option]:g} that "
+            "was seen. `payoffs` takes what each option would have paid, not its mean."
+        )
+    return np.where(np.isnan(payoffs), outcomes, payoffs)

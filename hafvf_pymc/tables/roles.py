@@ -1,0 +1,153 @@
+"""Which columns play which role: those the user named, and those known by their names."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.labels import as_label, header_key, listed
+from hafvf_pymc.tables.table import Table
+
+# The plain name wins; then come hBayesDM's and HDDM's.
+KNOWN_NAMES = {
+    "subject": ("subject", "subjID", "subj_idx", "subject_id", "participant", "participant_id"),
+    "choice": ("choice", "response"),
+    "outcome": ("outcome", "feedback"),
+    "trial": ("trial",),
+    "rt": ("rt",),
+    "report": ("report",),
+    "state": ("state",),
+    "second_choice": ("second_choice",),
+}
+PREFIXES = {"offered": "offered", "outcome": "outcome", "payoffs": "payoff"}
+_SEVERAL = ("trial", "reset", "offered", "outcome", "payoffs")
+_KEYED = ("reset", "offered", "outcome", "payoffs")
+
+
+@dataclass
+class Roles:
+    """Headers by role. `keys` has the option of each header, or for `reset` its kind."""
+
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    detected: list[str] = field(default_factory=list)
+    declined: set[str] = field(default_factory=set)
+
+    def one(self, role: str) -> str | None:
+        return self.columns[role][0] if role in self.columns else None
+
+    def used(self) -> set[str]:
+        return {column for columns in self.columns.values() for column in columns}
+
+    def is_open(self, role: str) -> bool:
+        """Whether the user has left this role to be detected."""
+        return role not in self.declined and (role not in self.columns or role in self.detected)
+
+    def by_option(self, role: str) -> dict[str, str]:
+        return dict(zip(self.keys[role], self.columns[role], strict=True))
+
+
+def expected_headers(given: Mapping[str, Any]) -> set[str]:
+    """Keys of the names by which a header row can be told from a title."""
+    names = [name for names in KNOWN_NAMES.values() for name in names]
+    for role, value in given.items():
+        names += [name for name in _names(role, value) if isinstance(name, str)]
+    return {header_key(name) for name in names}
+
+
+def assign_roles(table: Table, given: Mapping[str, Any]) -> Roles:
+    roles = Roles()
+    for role, value in given.items():
+        if value is False:
+            roles.declined.add(role)
+        elif value is not None:
+            _assign(table, roles, role, value)
+    for role in KNOWN_NAMES:
+        if roles.is_open(role):
+            _detect(table, roles, role)
+    _pair_stages(table, roles)
+    _refuse_double_use(roles)
+    return roles
+
+
+def prefixed_columns(table: Table, roles: Roles, role: str) -> dict[str, str]:
+    """Unused columns such as payoff_A, by the option that they name."""
+    pattern = re.compile(rf"{PREFIXES[role]}[_ ](.+)", re.IGNORECASE)
+    matches = (pattern.fullmatch(name) for name in table.headers if name not in roles.used())
+    return {as_label(match[1]): match[0] for match in matches if match}
+
+
+def declare_missing(table: Table, roles: Roles, missing: Any) -> None:
+    """Record the user's codes for missing values, given by column or by role."""
+    if missing is None:
+        return
+    if not isinstance(missing, Mapping):
+        responses = [role for role in ("choice", "second_choice") if role in roles.columns]
+        missing = dict.fromkeys(
+            responses or ["report" if roles.one("report") else "outcome"], missing
+        )
+    for name, codes in missing.items():
+        by_role = name in roles.columns and name not in table.headers
+        for column in roles.columns[name] if by_role else [table.require(name, "missing")]:
+            table.codes.setdefault(column, set()).update(map(as_label, as_list(codes)))
+
+
+def as_list(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
+
+
+def _names(role: str, value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        return iter(value.keys() if role == "reset" else value.values())
+    return iter(as_list(value))
+
+
+def _assign(table: Table, roles: Roles, role: str, value: Any) -> None:
+    names: Sequence[Any] = list(_names(role, value))
+    keyed = isinstance(value, Mapping)
+    if (keyed and role not in _KEYED) or (len(names) > 1 and role not in _SEVERAL) or not names:
+        raise InputError(f"`{role}` takes the name of a column, not {value!r}.")
+    roles.columns[role] = tuple(table.require(name, role) for name in names)
+    if keyed:
+        roles.keys[role] = tuple(map(as_label, value.values() if role == "reset" else value))
+        if role != "reset" and len(set(roles.keys[role])) < len(names):
+            raise InputError(f"`{role}` names an option twice: {listed(value)}.")
+
+
+def _detect(table: Table, roles: Roles, role: str) -> None:
+    matches = [table.find(name) for name in KNOWN_NAMES[role]]
+    found = [column for column in matches if column and column not in roles.used()]
+    if len(found) > 1 and found[0] != matches[0]:
+        raise InputError(f"Any of {listed(found)} could be the {role}. Name one as `{role}`.")
+    if found:
+        roles.columns[role] = (found[0],)
+        roles.detected.append(role)
+
+
+def _pair_stages(table: Table, roles: Roles) -> None:
+    present = [role for role in ("state", "second_choice") if role in roles.columns]
+    if len(present) == 1:
+        role = present[0]
+        if role not in roles.detected:
+            raise InputError("A two-stage task needs both `state` and `second_choice`. Name both.")
+        if role == "second_choice" and "state" not in roles.declined:
+            table.doubts.append(
+                f"Column {roles.one(role)!r} is not used, as no column gives the `state`. "
+                "Name it for a two-stage task, or pass second_choice=False."
+            )
+        del roles.columns[role]
+        roles.detected.remove(role)
+    elif present and "choice" not in roles.columns:
+        raise InputError("A two-stage task needs the first stage's column as `choice`. Name it.")
+
+
+def _refuse_double_use(roles: Roles) -> None:
+    seen: dict[str, str] = {}
+    for role in ("subject", "choice", "second_choice", "rt", "report", "outcome"):
+        for column in roles.columns.get(role, ()):
+            if seen.setdefault(column, role) != role:
+                raise InputError(
+                    f"Column {column!r} is given as both `{seen[column]}` and `{role}`. "
+                    "Name a different column for one of them."
+                )

@@ -1,0 +1,180 @@
+"""Where a table comes from: a DataFrame, a file, or several files."""
+
+import glob
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables import limits
+from hafvf_pymc.tables.delimited import read_delimited
+from hafvf_pymc.tables.grid import FileFormat, unique_headers
+from hafvf_pymc.tables.labels import header_key, listed, natural_key
+from hafvf_pymc.tables.table import Table
+from hafvf_pymc.tables.workbook import read_workbook
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet", ".pq")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
+    b"\x1f\x8b": "compressed",
+    b"\x89HDF": "an HDF5 or netCDF file, such as a saved fit",
+    b"MATLAB ": "a MATLAB file",
+    b"%PDF": "a PDF",
+    b"$FL2": "an SPSS file",
+}
+
+
+def load_table(source: Any, file_format: FileFormat) -> Table:
+    file_format = _checked(file_format)
+    if isinstance(source, pd.DataFrame):
+        index = source.index
+        table = _from_frame(
+            source, "The table", lambda row: f"row with index {index[row]}", file_format
+        )
+    elif isinstance(source, str | os.PathLike) and os.path.isfile(Path(source).expanduser()):  # noqa: PTH113
+        path = Path(source).expanduser()
+        table = _read_file(path, path.name, file_format)
+    else:
+        table = _read_files(_list_files(source), file_format)
+    table.decimal = file_format.decimal
+    return table
+
+
+def _checked(file_format: FileFormat) -> FileFormat:
+    separator = file_format.separator
+    if separator is not None:
+        separator = _SEPARATOR_NAMES.get(str(separator), separator)
+        if not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n':
+            raise InputError(f'`separator` is one character, "tab" or "space", not {separator!r}.')
+    if file_format.decimal not in (None, ".", ","):
+        raise InputError(f'`decimal` is "." or ",", not {file_format.decimal!r}.')
+    if not isinstance(file_format.encoding, str | None):
+        raise InputError(f'`encoding` is a name such as "utf-8", not {file_format.encoding!r}.')
+    return replace(file_format, separator=separator)
+
+
+def _from_frame(
+    frame: pd.DataFrame, name: str, where: Callable[[int], str], file_format: FileFormat
+) -> Table:
+    limits.check_rows(len(frame), name)
+    if isinstance(frame.columns, pd.MultiIndex):
+        raise InputError(f"{name} has several levels of headers. Flatten them to one.")
+    levels = [level for level in frame.index.names if level not in (None, *frame.columns)]
+    cells = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
+    cells.columns = pd.Index(unique_headers(cells.columns, name, file_format.expected))
+    if cells.empty:
+        raise InputError(f"{name} has no rows.")
+    return Table(cells, name, where)
+
+
+def _read_file(path: Path, name: str, file_format: FileFormat) -> Table:
+    try:
+        if path.stat().st_size > limits.MAX_BYTES:
+            raise InputError(
+                f"{name} is larger than the limit of {limits.MAX_BYTES:,} bytes. "
+                "Keep one row per trial, and only the columns that you need."
+            )
+        with path.open("rb") as file:
+            start = file.read(8)
+        for signature, kind in _FOREIGN.items():
+            if start.startswith(signature):
+                raise InputError(f"{name} is {kind}. Save the table as CSV, xlsx or Parquet.")
+        if start.startswith(b"PK\x03\x04"):
+            return read_workbook(path, name, file_format)
+        if start.startswith(b"PAR1"):
+            return _read_parquet(path, name, file_format)
+        return read_delimited(path, name, file_format)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+
+
+def _read_parquet(path: Path, name: str, file_format: FileFormat) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            limits.check_rows(file.metadata.num_rows, name)
+            frame = file.read().to_pandas()
+    except pa.ArrowException as error:
+        raise InputError(f"{name} is a damaged Parquet file ({error}). Export it again.") from None
+    return _from_frame(frame, name, lambda row: f"row {row + 1} of {name}", file_format)
+
+
+def _list_files(source: Any) -> list[Path]:
+    if isinstance(source, list | tuple) and source:
+        if all(isinstance(item, str | os.PathLike) for item in source):
+            return [Path(item).expanduser() for item in source]
+    if not isinstance(source, str | os.PathLike) or not str(source):
+        raise InputError(f"Give a path or a pandas DataFrame to read, not {source!r:.60}.")
+    path = Path(source).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112  (unlike Path's, it bears any text)
+        found = [file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES]
+        found = [file for file in found if not file.stem.lower().startswith(("readme", "license"))]
+        problem = f"The folder {path} holds no CSV, TSV, xlsx or Parquet file."
+    else:
+        found = [Path(file) for file in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        problem = f"There is no file {str(source)[:300]}. Check the path."
+    files = [file for file in found if file.is_file() and not file.name.startswith((".", "~$"))]
+    if not files:
+        raise InputError(problem)
+    return sorted(files, key=lambda file: natural_key(str(file)))
+
+
+def _read_files(paths: list[Path], file_format: FileFormat) -> Table:
+    names = _distinct_names(paths)
+    stems = [name.removesuffix(path.suffix) for name, path in zip(names, paths, strict=True)]
+    if len(set(stems)) < len(stems):
+        twins = [name for name, stem in zip(names, stems, strict=True) if stems.count(stem) > 1]
+        raise InputError(f"{listed(twins)} look like copies. Use a pattern such as '*.csv'.")
+    tables: list[Table] = []
+    for path, name in zip(paths, names, strict=True):
+        tables.append(_read_file(path, name, file_format))
+        limits.check_rows(sum(map(len, tables)), "This set of files")
+    _align_headers(tables, file_format.expected)
+    starts = np.cumsum([0, *map(len, tables)])
+    places = [table.where for table in tables]
+
+    def where(row: int) -> str:
+        i = int(np.searchsorted(starts, row, side="right")) - 1
+        return places[i](row - starts[i])
+
+    return Table(
+        pd.concat([table.cells for table in tables], ignore_index=True),
+        "This set of files",
+        where,
+        file=np.repeat(np.array(stems, dtype=object), np.diff(starts)),
+        notes=[f"Files read: {listed(names, 5)}.", *[n for t in tables for n in t.notes][:3]],
+    )
+
+
+def _distinct_names(paths: list[Path]) -> list[str]:
+    """File names, with their folders where the names alone are the same."""
+    if len({path.name for path in paths}) == len(paths):
+        return [path.name for path in paths]
+    root = os.path.commonpath([path.absolute().parent for path in paths])
+    return [path.absolute().relative_to(root).as_posix() for path in paths]
+
+
+def _align_headers(tables: list[Table], expected: set[str]) -> None:
+    """Spell each header as its first file does, and require the needed ones of every file."""
+    spelling: dict[str, str] = {}
+    for table in tables:
+        keys = [header_key(header) for header in table.headers]
+        table.cells.columns = pd.Index(
+            spelling.setdefault(key, header) if keys.count(key) == 1 else header
+            for key, header in zip(keys, table.headers, strict=True)
+        )
+    needed = [header for key, header in spelling.items() if key in expected - {"rt"}]
+    for table in tables:
+        if lacking := [header for header in needed if header not in table.headers]:
+            raise InputError(
+                f"{table.name} has no column {listed(lacking)}, as other files do. "
+                "Add it, or leave the file out with a pattern such as 'sub-*.csv'."
+            )

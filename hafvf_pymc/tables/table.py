@@ -1,0 +1,163 @@
+"""A table's cells, read as labels or numbers, with errors that point into the user's file."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_complex_dtype, is_numeric_dtype, is_string_dtype
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.labels import BLANKS, MISSING, as_label, as_text, header_key, listed
+from hafvf_pymc.tables.numerals import NumeralError, decimal_marks, parse_numbers
+
+
+@dataclass(eq=False)
+class Table:
+    """Cells under unique headers. Rows are numbered from 0, in the order of the input."""
+
+    cells: pd.DataFrame
+    name: str
+    where: Callable[[int], str]  # a row's place as the user sees it, such as "line 12"
+    file: np.ndarray | None = None  # each row's file, if the source was a folder or a pattern
+    decimal: str | None = None
+    codes: dict[str, set[str]] = field(default_factory=dict)  # declared as missing, by column
+    notes: list[str] = field(default_factory=list)  # what was inferred
+    doubts: list[str] = field(default_factory=list)  # what the user must be warned of
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def find(self, name: str) -> str | None:
+        """The header that `name` stands for, whatever its letter case."""
+        if name in self.headers:
+            return name
+        found = [header for header in self.headers if header_key(header) == header_key(name)]
+        if len(found) > 1:
+            raise InputError(f"{name!r} could be any of the columns {listed(found)}. Name one.")
+        return found[0] if found else None
+
+    def require(self, name: object, role: str) -> str:
+        if not isinstance(name, str):
+            raise InputError(f"`{role}` takes the name of a column, not {name!r}.")
+        found = self.find(name)
+        if found is None:
+            close = difflib.get_close_matches(name, self.headers, n=1)
+            raise InputError(
+                f"{self.name} has no column {name!r}, given as `{role}`. "
+                + (f"Did you mean {close[0]!r}? " if close else "")
+                + f"Its columns are {listed(self.headers, 30)}."
+            )
+        return found
+
+    def fail(self, column: str, row: int, problem: str) -> NoReturn:
+        text = self.text(column)[row]
+        cell = repr(text[:60]) if text else "the empty cell"
+        raise InputError(f"Column {column!r}, {self.where(row)}: {cell} {problem}.")
+
+    def refuse(self, column: str, bad: np.ndarray, problem: str) -> None:
+        """Fail at the first of the `bad` rows, if there is one."""
+        if bad.any():
+            more = f" ({bad.sum():,} such rows)" if bad.sum() > 1 else ""
+            self.fail(column, int(bad.argmax()), problem + more)
+
+    def text(self, column: str) -> np.ndarray:
+        """The cells as typed, and "" where empty."""
+        return self._spell(column, as_text)
+
+    def labels(self, column: str, keep: tuple[str, ...] = ()) -> np.ndarray:
+        """The cells as labels, and "" where missing. Those in `keep` are never missing."""
+
+        def spell(value: object) -> str:
+            label = as_label(value)
+            return "" if label not in keep and self._is_missing(column, label) else label
+
+        return self._spell(column, spell)
+
+    def numbers(self, column: str, rows: np.ndarray | None = None) -> np.ndarray:
+        """The cells as finite numbers; NaN where missing, and outside the mask `rows`."""
+        cells = self.cells[column]
+        wanted = np.ones(len(self), bool) if rows is None else rows
+        if is_numeric_dtype(cells) and not is_complex_dtype(cells):
+            values = np.where(wanted, cells.to_numpy(dtype=float, na_value=np.nan), np.nan)
+        else:
+            values = self._parse(column, wanted)
+        values[np.isin(values, self._numeric_codes(column))] = np.nan
+        self.refuse(
+            column, np.isinf(values), "is not a finite number. Correct it, or list it in `missing`"
+        )
+        return values
+
+    def flags(self, column: str) -> np.ndarray | None:
+        """The cells as true or false (if missing), or None if the column holds anything else."""
+        spelled = pd.Series(self.labels(column)).str.lower()
+        true = spelled.isin(["1", "true", "t", "yes", "y"])
+        false = spelled.isin(["", "0", "false", "f", "no", "n"])
+        return true.to_numpy(copy=True) if (true | false).all() else None
+
+    def covariate(self, column: str) -> pd.Series:
+        """A column in its natural type. What is not plainly numeric stays text."""
+        cells = self.cells[column]
+        if cells.dtype != object and not isinstance(cells.dtype, pd.StringDtype):
+            declared = column in self.codes and not is_bool_dtype(cells)
+            return cells.mask(self.labels(column) == "") if declared else cells
+        text = pd.Series(self.text(column), dtype="str")
+        lower = text.str.lower()
+        if lower.isin(["true", "false"]).all():
+            return lower == "true"
+        if not text.str.fullmatch(r"0[0-9]+|[0-9]{16,}").any():  # those are ids
+            try:
+                values = self.numbers(column)
+            except InputError:
+                pass
+            else:
+                whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
+                if whole or not np.isnan(values).all() or lower.isin(BLANKS).all():
+                    return pd.Series(values.astype(np.int64) if whole else values)
+        declared = pd.Series(self._spell(column, as_label)).isin(self.codes.get(column, ()))
+        return text.mask(lower.isin(BLANKS) | declared)
+
+    def _spell(self, column: str, spell: Callable[[object], str]) -> np.ndarray:
+        cells = self.cells[column]
+        if cells.dtype == object:  # may hold lists, or both True and 1
+            cells = cells.map(as_text, na_action="ignore")
+        index, distinct = pd.factorize(cells)
+        return np.array([*map(spell, distinct.tolist()), ""], dtype=object)[index]
+
+    def _is_missing(self, column: str, label: str) -> bool:
+        return label.lower() in MISSING or label in self.codes.get(column, ())
+
+    def _numeric_codes(self, column: str) -> np.ndarray:
+        codes = pd.Series(sorted(self.codes.get(column, ())), dtype=object)
+        return pd.to_numeric(codes, errors="coerce").dropna().to_numpy(dtype=float)
+
+    def _parse(self, column: str, wanted: np.ndarray) -> np.ndarray:
+        text = pd.Series(self.text(column), dtype="str")
+        absent = text.str.lower().isin(MISSING) | text.isin(self.codes.get(column, ()))
+        text = text[wanted & ~absent]
+        distinct = text.drop_duplicates()
+        try:
+            parsed = parse_numbers(distinct, self.decimal, self._decimal_marks)
+        except NumeralError as error:
+            problem = error
+        else:
+            values = np.full(len(self), np.nan)
+            values[text.index] = parsed[pd.Index(distinct).get_indexer(pd.Index(text))]
+            return values
+        self.fail(column, problem.row, str(problem))
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        marks: set[str] = set()
+        for _, cells in self.cells.items():
+            if is_string_dtype(cells.dtype):
+                sample = cells.dropna().head(5000).astype("str").drop_duplicates().str.strip()
+                marks |= decimal_marks(sample[~sample.str.lower().isin(MISSING)])
+        return marks

@@ -1,0 +1,87 @@
+"""Excel workbooks."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.tables.grid import HEAD, FileFormat, Record, build_table, filled, find_header
+from hafvf_pymc.tables.labels import as_text, header_key, listed
+from hafvf_pymc.tables.table import Table
+
+
+def read_workbook(path: Path, name: str, file_format: FileFormat) -> Table:
+    from openpyxl import load_workbook
+
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles that openpyxl drops
+            path.open("rb") as file,
+            closing(load_workbook(file, read_only=True, data_only=True)) as values,
+            closing(load_workbook(file, read_only=True)) as formulas,
+        ):
+            title = _choose_sheet(values, name, file_format)
+            source = f"{name}, sheet {title!r}" if len(values.worksheets) > 1 else name
+            return _read_sheet(values[title], formulas[title], source, file_format.expected)
+    except (InputError, OSError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl lets those of zipfile and of XML parsers through
+        raise InputError(
+            f"{name} is damaged or is not an xlsx workbook ({error}). Save it as xlsx or CSV."
+        ) from None
+
+
+def _choose_sheet(book: Any, name: str, file_format: FileFormat) -> str:
+    titles = [sheet.title for sheet in book.worksheets]
+    if (wanted := file_format.sheet) is not None:
+        for title in titles:
+            if isinstance(wanted, str) and header_key(title) == header_key(wanted):
+                return title
+        if str(wanted).isdecimal() and 1 <= int(wanted) <= len(titles):
+            return titles[int(wanted) - 1]
+        raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {listed(titles)}.")
+    heads = {title: list(islice(_records(book[title]), HEAD)) for title in titles}
+    known = {t: find_header(head, file_format.expected)[1] for t, head in heads.items() if head}
+    if not known:
+        raise InputError(f"{name} is empty.")
+    likely = [title for title, count in known.items() if count >= min(2, max(known.values()))]
+    if len(likely) > 1:
+        raise InputError(f"{name} has tables in the sheets {listed(likely)}. Name one as `sheet`.")
+    return likely[0]
+
+
+def _read_sheet(values: Any, formulas: Any, source: str, expected: set[str]) -> Table:
+    records = _records(values, formulas)
+    head = list(islice(records, HEAD))
+    if not head:
+        raise InputError(f"{source} is empty.")
+    at, _ = find_header(head, expected)
+    width = max(len(cells) for _, cells in head)
+    even = ((row, (cells + [""] * width)[:width]) for row, cells in chain(head[at:], records))
+    return build_table(next(even), even, source, "row", expected)
+
+
+def _records(values: Any, formulas: Any = None) -> Iterator[Record]:
+    def numbered() -> Iterator[Record]:
+        values.reset_dimensions()  # some writers state a wrong size
+        if formulas is not None:
+            formulas.reset_dimensions()
+        sources = iter(()) if formulas is None else formulas.iter_rows(values_only=True)
+        for number, row in enumerate(values.iter_rows(), start=1):
+            typed = next(sources, None) or [None] * len(row)
+            yield number, [_text(cell, source) for cell, source in zip(row, typed, strict=True)]
+
+    return filled(numbered())
+
+
+def _text(cell: Any, source: object) -> str:
+    if cell.value is None:
+        # A formula that was never calculated must not pass for a missing value.
+        return "#UNCALCULATED!" if source is not None and cell.data_type == "n" else ""
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
+        return str(cell.value).zfill(len(cell.number_format))  # an id shown as 007
+    return as_text(cell.value)
