@@ -21,7 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_ESCAPED_FORMULA = r"^'('*[=+\-@])"
+_ESCAPED_FORMULA = r"^'('*\s*[=+\-@])"
 
 
 def read_delimited(path: Path, name: str, file_format: FileFormat) -> Table:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import header_key, listed, natural_key
+from hafvf_pymc.tables.labels import listed, natural_key
 from hafvf_pymc.tables.roles import Roles
 from hafvf_pymc.tables.table import Table
 
@@ -178,14 +178,16 @@ def _marks(table: Table, column: str, kind: str, order: np.ndarray) -> np.ndarra
 
 def _doubt_split(table: Table, roles: Roles, subject: np.ndarray) -> None:
     """HDDM learns separately for each value of split_by, which is not implied here."""
-    for column in set(table.headers) - roles.used():
-        if header_key(column) == "splitby" and not {"reset", "offered"} & {
-            *roles.columns,
-            *roles.declined,
-        }:
-            if pd.Series(table.text(column)).groupby(subject).nunique().max() > 1:
-                table.doubts.append(
-                    f"Column {column!r} is not used, so its conditions share their options. If "
-                    "they come in blocks, name it as `reset`; if they are interleaved, give each "
-                    "condition's options their own labels and use `offered`."
-                )
+    column = table.find("split_by")
+    if (
+        column is None
+        or column in roles.used()
+        or not all(map(roles.is_open, ("reset", "offered")))
+    ):
+        return
+    if pd.Series(table.text(column)).groupby(subject).nunique().max() > 1:
+        table.doubts.append(
+            f"Column {column!r} is not used, so its conditions share their options. If they come "
+            "in blocks, name it as `reset`; if they are interleaved, give each condition's "
+            "options their own labels and use `offered`; reset=False keeps it as it is."
+        )

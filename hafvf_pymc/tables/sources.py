@@ -108,9 +108,9 @@ def _read_parquet(path: Path, name: str, file_format: FileFormat) -> Table:
 
 
 def _list_files(source: Any) -> list[Path]:
-    if isinstance(source, list | tuple) and source:
-        if all(isinstance(item, str | os.PathLike) for item in source):
-            return [Path(item).expanduser() for item in source]
+    items = source if isinstance(source, list | tuple) else ()
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return [Path(item).expanduser() for item in items]
     if not isinstance(source, str | os.PathLike) or not str(source):
         raise InputError(f"Give a path or a pandas DataFrame to read, not {source!r:.60}.")
     path = Path(source).expanduser()

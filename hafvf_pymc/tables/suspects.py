@@ -11,7 +11,8 @@ from hafvf_pymc.tables.labels import listed
 from hafvf_pymc.tables.table import Table
 
 _CODE = re.compile(
-    r"0|-1|-9|-?99+|-?888*|miss(ed)?|time[d _-]*out|too[ _-]?(slow|late)|no[ _-]?resp(onse)?|#.+[!?]",
+    r"0|-1|-9|-?99+|-?888*|miss(ed)?|time[d _-]*out"
+    r"|too[ _-]?(slow|late)|no[ _-]?resp(onse)?|#.+[!?]",
     re.IGNORECASE,
 )
 _NUMERIC_CODES = (99, -99, 999, -999, 9999, -9999, 99999, -99999)
