@@ -1,0 +1,45 @@
+"""Writing files without losing anything."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from hafvf_pymc.errors import InputError
+
+
+def check_writable(path: str | os.PathLike[str], overwrite: bool = False) -> Path:
+    """Refuse, before any long work, a path that could not be written after it."""
+    target = Path(path).expanduser()
+    try:
+        if target.is_dir():
+            raise InputError(f"{target} is a folder. Give the name of a file.")
+        if target.exists() and not overwrite:
+            raise InputError(
+                f"{target} already exists. Choose another name, or replace it with "
+                "overwrite=True (--overwrite on the command line)."
+            )
+        folder = next(parent for parent in target.absolute().parents if parent.exists())
+        if not folder.is_dir():
+            raise InputError(f"Cannot write {target}: {folder} is a file. Choose another place.")
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {target}: {error.strerror}. Choose another place."
+        ) from None
+    return target
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` once it is complete."""
+    target = check_writable(path, overwrite)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid4().hex}{target.suffix}")
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
