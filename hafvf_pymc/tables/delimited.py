@@ -47,6 +47,7 @@ def read_delimited(path: Path, name: str, file_format: FileFormat) -> Table:
     table.cells = table.cells.apply(lambda c: c.str.replace(_ESCAPED_FORMULA, r"\1", regex=True))
     table.cells.columns = table.cells.columns.str.replace(_ESCAPED_FORMULA, r"\1", regex=True)
     table.notes += notes
+    table.separator = separator
     return table
 
 
@@ -164,8 +165,8 @@ def _even(records: Iterator[Record], header: Record, name: str) -> Iterator[Reco
                     "may, or give the right `separator`"
                 )
                 raise InputError(
-                    f"Line {line} of {name} has {len(cells)} cells, but the header at line "
-                    f"{header[0]} has {width}. {fix}."
+                    f"Line {line} of {name} does not match the header at line {header[0]}: "
+                    f"its number of cells is {len(cells)}, not {width}. {fix}."
                 )
             cells = (cells + [""] * width)[:width]
         yield line, cells

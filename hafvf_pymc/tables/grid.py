@@ -84,4 +84,6 @@ def build_table(
     cells, lines = pd.concat(frames, ignore_index=True), np.concatenate(numbers)
     unnamed = [column for column, name in zip(headers, names, strict=True) if not name]
     cells = cells.drop(columns=[column for column in unnamed if (cells[column] == "").all()])
-    return Table(cells, source, lambda row: f"{unit} {lines[row]} of {source}")
+    skipped = lines[:-1][np.diff(lines) > 1] + 1
+    gap = f"{unit} {skipped[0]} of {source}" if skipped.size else None
+    return Table(cells, source, lambda row: f"{unit} {lines[row]} of {source}", gap=gap)

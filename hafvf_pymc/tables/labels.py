@@ -15,12 +15,14 @@ MISSING = BLANKS | {
 }
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}|(-?\d+)\.0+|(0),0+")
+_SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE][-+]\d\d")  # as numpy.savetxt writes
+PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
 def as_text(value: object) -> str:
     """A cell as the user would type it; 1.0 held as a float is "1"."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
@@ -30,7 +32,9 @@ def as_text(value: object) -> str:
 def as_label(value: object) -> str:
     """An option's label: as typed, except that "1.0" and "1" are the same."""
     text = as_text(value)
-    signed = text.replace("−", "-")
+    signed = text.translate(PLAIN_DIGITS)
+    if _SCIENTIFIC.fullmatch(signed):
+        return as_text(float(signed))
     if whole := _WHOLE.fullmatch(signed):
         return whole[1] or whole[2] or whole[3]
     return signed if _NUMBER.fullmatch(signed) else text

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.tables.labels import PLAIN_DIGITS
+
 _OTHER = {".": ",", ",": "."}
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -24,7 +26,9 @@ def _pattern(decimal: str) -> str:
 
 
 def _tidy(text: pd.Series) -> pd.Series:
-    text = text.str.lower().str.replace("[−–]", "-", regex=True)
+    if text.str.contains("[０-９．，＋－−]").any():
+        text = text.str.translate(PLAIN_DIGITS)
+    text = text.str.lower().str.replace("–", "-")
     return text.str.replace("[\u00a0\u202f\u2009]", " ", regex=True).replace(_TRUTH)
 
 
@@ -40,12 +44,15 @@ def decimal_marks(text: pd.Series) -> set[str]:
     return {mark for mark in _OTHER if (fits[mark] & ~fits[_OTHER[mark]]).any()}
 
 
-def parse_numbers(text: pd.Series, decimal: str | None, marks_elsewhere: set[str]) -> np.ndarray:
-    """Parse cells that are not missing. The index gives their rows."""
+def parse_numbers(text: pd.Series, decimal: str | None, hints: set[str]) -> np.ndarray:
+    """Parse cells that are not missing. The index gives their rows.
+
+    `hints` holds the decimal marks that other columns prove, and ";" if that is the separator.
+    """
     text = _tidy(text)
     fits = _fits(text)
     _refuse(~(fits["."] | fits[","]), "is not a finite number. Correct it, or list it in `missing`")
-    mark = decimal or _infer_mark(text, fits, marks_elsewhere)
+    mark = decimal or _infer_mark(text, fits, hints)
     _refuse(
         ~fits[mark],
         f"does not use the decimal mark {mark!r} "
@@ -55,15 +62,16 @@ def parse_numbers(text: pd.Series, decimal: str | None, marks_elsewhere: set[str
     return plain.to_numpy(dtype=object).astype(float)
 
 
-def _infer_mark(text: pd.Series, fits: dict[str, pd.Series], elsewhere: set[str]) -> str:
+def _infer_mark(text: pd.Series, fits: dict[str, pd.Series], hints: set[str]) -> str:
     proofs = {mark: int((fits[mark] & ~fits[_OTHER[mark]]).sum()) for mark in _OTHER}
     if any(proofs.values()):
         return max(proofs, key=lambda mark: proofs[mark])
-    mark = "," if elsewhere == {","} else "."
-    _refuse(
-        text.str.contains(_OTHER[mark], regex=False),
-        'could hold decimals or thousands. Say which with decimal="," or decimal="."',
-    )
+    mark = "," if hints - {";"} == {","} else "."
+    unclear = text.str.contains(_OTHER[mark], regex=False)
+    # A point is decimal by default, but not after semicolons, nor in 1.204 beside 830.
+    if mark == "." and (hints == {";"} or text.str.fullmatch("-?[1-9][0-9]{2}").any()):
+        unclear |= text.str.contains(".", regex=False) & ("." not in hints)
+    _refuse(unclear, 'could hold decimals or thousands. Say which with decimal="," or decimal="."')
     return mark
 
 

@@ -12,7 +12,7 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.labels import as_label, listed, natural_key
 from hafvf_pymc.tables.limits import check_options
 from hafvf_pymc.tables.roles import PREFIXES, Roles, prefixed_columns
-from hafvf_pymc.tables.suspects import doubt_lookalikes, drop_missed_codes
+from hafvf_pymc.tables.suspects import doubt_lookalikes, doubt_unused_choices, drop_missed_codes
 from hafvf_pymc.tables.table import Table
 
 
@@ -55,6 +55,8 @@ def read_choices(
         chosen = _follow_slots(table, column, slots, choice_slots)
     elif column is None:
         chosen = np.full(len(table), "", dtype=object)
+        if roles.is_open("choice"):
+            doubt_unused_choices(table, roles.used())
     else:
         hinted = [key for role in PREFIXES for key in prefixed_columns(table, roles, role)]
         known = (*declared, *named, *hinted)

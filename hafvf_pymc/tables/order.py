@@ -35,6 +35,16 @@ def order_trials(
         table.doubts.append(
             f"{listed(roles.columns['reset'])} restarts learning on most trials. Check `reset`."
         )
+    # With a column that is always filled, a missed trial cannot look like an empty row.
+    if (
+        table.gap
+        and set(table.headers) <= roles.used()
+        and not {"subject", "trial", "reset"} & set(roles.columns)
+    ):
+        table.doubts.append(
+            f"Empty rows were skipped, the first at {table.gap}. If they are missed trials, write "
+            "NA in them, so that they keep their place in time."
+        )
     _doubt_split(table, roles, subject)
     return order, np.cumsum(starts) - 1
 

@@ -83,7 +83,9 @@ def declare_missing(table: Table, roles: Roles, missing: Any) -> None:
     if missing is None:
         return
     if not isinstance(missing, Mapping):
-        responses = [role for role in ("choice", "second_choice") if role in roles.columns]
+        responses: list[str] = [
+            role for role in ("choice", "second_choice") if role in roles.columns
+        ]
         missing = dict.fromkeys(
             responses or ["report" if roles.one("report") else "outcome"], missing
         )

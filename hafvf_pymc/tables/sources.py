@@ -149,6 +149,8 @@ def _read_files(paths: list[Path], file_format: FileFormat) -> Table:
         pd.concat([table.cells for table in tables], ignore_index=True),
         "This set of files",
         where,
+        separator=tables[0].separator,
+        gap=next((table.gap for table in tables if table.gap), None),
         file=np.repeat(np.array(stems, dtype=object), np.diff(starts)),
         notes=[f"Files read: {listed(names, 5)}.", *[n for t in tables for n in t.notes][:3]],
     )

@@ -7,14 +7,17 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.tables.labels import listed
+from hafvf_pymc.tables.labels import as_label, header_key, listed
+from hafvf_pymc.tables.limits import check_options
 from hafvf_pymc.tables.table import Table
 
 _CODE = re.compile(
     r"0|-1|-9|-?99+|-?888*|miss(ed)?|time[d _-]*out"
-    r"|too[ _-]?(slow|late)|no[ _-]?resp(onse)?|#.+[!?]",
+    r"|too[ _-]?(slow|late)|no[ _-]?resp(onse)?",
     re.IGNORECASE,
 )
+_NOT_A_LABEL = re.compile(r"[-+]?(inf|Inf|INF|Infinity|∞)|#[A-Z/0]+[!?]")
+_CHOICE_LIKE = re.compile(r".*(choice|chosen).*|action|resp|key|keypress|button|option|arm|deck")
 _NUMERIC_CODES = (99, -99, 999, -999, 9999, -9999, 99999, -99999)
 
 
@@ -23,6 +26,12 @@ def drop_missed_codes(
 ) -> np.ndarray:
     """Blank the rare labels that look like codes for a missed trial, with a warning."""
     counts = pd.Series(labels[labels != ""]).value_counts()
+    check_options(len(counts), 1, column)
+    for label in counts.index:
+        if _NOT_A_LABEL.fullmatch(label) and label not in known:
+            table.refuse(
+                column, labels == label, "is no option. Correct it, or list it in `missing`"
+            )
     codes = [label for label in counts.index if _CODE.fullmatch(label) and label not in known]
     others = counts.drop(codes)
     for code in codes:
@@ -47,7 +56,28 @@ def drop_missed_codes(
         )
         if rare:
             labels = np.where(labels == code, "", labels)
+    _doubt_stray_text(table, column, labels, others.drop(list(known), errors="ignore"))
     return labels
+
+
+def _doubt_stray_text(table: Table, column: str, labels: np.ndarray, counts: pd.Series) -> None:
+    words = counts[[not label.lstrip("-").isdecimal() for label in counts.index]]
+    if 0 < words.sum() < counts.sum() / 4:
+        first = table.where(int(np.argmax(labels == words.index[0])))
+        table.doubts.append(
+            f"Column {column!r} holds whole numbers but for {listed(words.index)} (as at {first}), "
+            "read as labels of their own. Correct them, or list them in `missing` or `options`."
+        )
+
+
+def doubt_unused_choices(table: Table, used: set[str]) -> None:
+    """Warn where a table is read as outcomes alone, but seems to hold choices."""
+    likely = [h for h in table.headers if h not in used and _CHOICE_LIKE.fullmatch(header_key(h))]
+    if likely:
+        table.doubts.append(
+            f"The table was read as one stream of outcomes, without choices. If {listed(likely)} "
+            "holds them, name it as `choice`; otherwise pass choice=False."
+        )
 
 
 def doubt_numeric_codes(table: Table, column: str, values: np.ndarray) -> None:
@@ -66,10 +96,11 @@ def doubt_numeric_codes(table: Table, column: str, values: np.ndarray) -> None:
 
 
 def doubt_lookalikes(table: Table, column: str, labels: Iterable[str], noun: str) -> None:
-    """Warn of labels that differ only in letter case or spacing."""
+    """Warn of labels that differ only in letter case, spacing or how a number is written."""
     groups = defaultdict(list)
     for label in labels:
-        groups["".join(label.casefold().split())].append(label)
+        key = "".join(as_label(label).casefold().split())
+        groups[key.lstrip("0") if noun == "option" else key].append(label)
     for group in groups.values():
         if len(group) > 1:
             table.doubts.append(

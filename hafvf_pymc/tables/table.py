@@ -24,6 +24,8 @@ class Table:
     where: Callable[[int], str]  # a row's place as the user sees it, such as "line 12"
     file: np.ndarray | None = None  # each row's file, if the source was a folder or a pattern
     decimal: str | None = None
+    separator: str | None = None
+    gap: str | None = None  # the place of the first row that was skipped between trials
     codes: dict[str, set[str]] = field(default_factory=dict)  # declared as missing, by column
     notes: list[str] = field(default_factory=list)  # what was inferred
     doubts: list[str] = field(default_factory=list)  # what the user must be warned of
@@ -141,21 +143,26 @@ class Table:
     def _parse(self, column: str, wanted: np.ndarray) -> np.ndarray:
         text = pd.Series(self.text(column), dtype="str")
         absent = text.str.lower().isin(MISSING) | text.isin(self.codes.get(column, ()))
+        values = np.full(len(self), np.nan)
+        if self.cells[column].dtype == object:  # floats among text have no decimal mark to infer
+            cells = self.cells[column].to_numpy()
+            floats = wanted & np.array([isinstance(cell, float) for cell in cells])
+            values[floats] = cells[floats]
+            absent |= floats
         text = text[wanted & ~absent]
         distinct = text.drop_duplicates()
         try:
-            parsed = parse_numbers(distinct, self.decimal, self._decimal_marks)
+            parsed = parse_numbers(distinct, self.decimal, self._decimal_hints)
         except NumeralError as error:
             problem = error
         else:
-            values = np.full(len(self), np.nan)
             values[text.index] = parsed[pd.Index(distinct).get_indexer(pd.Index(text))]
             return values
         self.fail(column, problem.row, str(problem))
 
     @cached_property
-    def _decimal_marks(self) -> set[str]:
-        marks: set[str] = set()
+    def _decimal_hints(self) -> set[str]:
+        marks = {";"} if self.separator == ";" else set()
         for _, cells in self.cells.items():
             if is_string_dtype(cells.dtype):
                 sample = cells.dropna().head(5000).astype("str").drop_duplicates().str.strip()

@@ -26,7 +26,7 @@ def read_workbook(path: Path, name: str, file_format: FileFormat) -> Table:
         ):
             title = _choose_sheet(values, name, file_format)
             source = f"{name}, sheet {title!r}" if len(values.worksheets) > 1 else name
-            return _read_sheet(values[title], formulas[title], source, file_format.expected)
+            return _read_sheet(values[title], formulas[title], source, file_format)
     except (InputError, OSError, MemoryError):
         raise
     except Exception as error:  # openpyxl lets those of zipfile and of XML parsers through
@@ -54,8 +54,9 @@ def _choose_sheet(book: Any, name: str, file_format: FileFormat) -> str:
     return likely[0]
 
 
-def _read_sheet(values: Any, formulas: Any, source: str, expected: set[str]) -> Table:
-    records = _records(values, formulas)
+def _read_sheet(values: Any, formulas: Any, source: str, file_format: FileFormat) -> Table:
+    expected = file_format.expected
+    records = _records(values, formulas, file_format.decimal or ".")
     head = list(islice(records, HEAD))
     if not head:
         raise InputError(f"{source} is empty.")
@@ -65,7 +66,7 @@ def _read_sheet(values: Any, formulas: Any, source: str, expected: set[str]) -> 
     return build_table(next(even), even, source, "row", expected)
 
 
-def _records(values: Any, formulas: Any = None) -> Iterator[Record]:
+def _records(values: Any, formulas: Any = None, decimal: str = ".") -> Iterator[Record]:
     def numbered() -> Iterator[Record]:
         values.reset_dimensions()  # some writers state a wrong size
         if formulas is not None:
@@ -73,15 +74,19 @@ def _records(values: Any, formulas: Any = None) -> Iterator[Record]:
         sources = iter(()) if formulas is None else formulas.iter_rows(values_only=True)
         for number, row in enumerate(values.iter_rows(), start=1):
             typed = next(sources, None) or [None] * len(row)
-            yield number, [_text(cell, source) for cell, source in zip(row, typed, strict=True)]
+            yield (
+                number,
+                [_text(cell, source, decimal) for cell, source in zip(row, typed, strict=True)],
+            )
 
     return filled(numbered())
 
 
-def _text(cell: Any, source: object) -> str:
+def _text(cell: Any, source: object, decimal: str) -> str:
     if cell.value is None:
         # A formula that was never calculated must not pass for a missing value.
         return "#UNCALCULATED!" if source is not None and cell.data_type == "n" else ""
     if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(cell.value).zfill(len(cell.number_format))  # an id shown as 007
-    return as_text(cell.value)
+    text = as_text(cell.value)
+    return text.replace(".", decimal) if isinstance(cell.value, float) else text
