@@ -72,7 +72,7 @@ class Table:
 
     def text(self, column: str) -> np.ndarray:
         """The cells as typed, and "" where empty."""
-        return self._spell(column, as_text)
+        return self._text(column).to_numpy(dtype=object)
 
     def labels(self, column: str, keep: tuple[str, ...] = ()) -> np.ndarray:
         """The cells as labels, and "" where missing. Those in `keep` are never missing."""
@@ -110,7 +110,7 @@ class Table:
         if cells.dtype != object and not isinstance(cells.dtype, pd.StringDtype):
             declared = column in self.codes and not is_bool_dtype(cells)
             return cells.mask(self.labels(column) == "") if declared else cells
-        text = pd.Series(self.text(column), dtype="str")
+        text = self._text(column)
         lower = text.str.lower()
         if lower.isin(["true", "false"]).all():
             return lower == "true"
@@ -125,6 +125,13 @@ class Table:
                     return pd.Series(values.astype(np.int64) if whole else values)
         declared = pd.Series(self._spell(column, as_label)).isin(self.codes.get(column, ()))
         return text.mask(lower.isin(BLANKS) | declared)
+
+    def _text(self, column: str) -> pd.Series:
+        cells = self.cells[column]
+        # Plain ASCII needs no normalising, so Arrow can do the whole column at once.
+        if isinstance(cells.dtype, pd.StringDtype) and not cells.str.contains("[^ -~]").any():
+            return cells.fillna("").str.strip().astype("str")
+        return pd.Series(self._spell(column, as_text), dtype="str")
 
     def _spell(self, column: str, spell: Callable[[object], str]) -> np.ndarray:
         cells = self.cells[column]
@@ -141,7 +148,7 @@ class Table:
         return pd.to_numeric(codes, errors="coerce").dropna().to_numpy(dtype=float)
 
     def _parse(self, column: str, wanted: np.ndarray) -> np.ndarray:
-        text = pd.Series(self.text(column), dtype="str")
+        text = self._text(column)
         absent = text.str.lower().isin(MISSING) | text.isin(self.codes.get(column, ()))
         values = np.full(len(self), np.nan)
         if self.cells[column].dtype == object:  # floats among text have no decimal mark to infer
