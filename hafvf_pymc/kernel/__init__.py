@@ -1,0 +1,1 @@
+"""Numba kernels and their hand-written adjoints. docs/architecture.md has the map."""
