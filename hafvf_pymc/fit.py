@@ -1,0 +1,146 @@
+"""`Fit`: a model with its posterior draws, and everything that can be asked of them."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from html import escape
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hafvf_pymc import diagnostics, storage, summary
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.findings import Finding
+from hafvf_pymc.pymc_model import observed_dims
+from hafvf_pymc.replay import as_samples
+from hafvf_pymc.specification import check_choice
+from hafvf_pymc.trajectories import trajectories
+
+if TYPE_CHECKING:
+    from hafvf_pymc.model import Model
+
+
+class Fit:
+    """The result of `Model.fit`, or of `load`.
+
+    Attributes:
+        model: the `Model`, which holds the trials.
+        idata: an ordinary ArviZ DataTree. Its `constant_data` says whose each observation is.
+    """
+
+    def __init__(self, model: "Model", idata: xr.DataTree) -> None:
+        self.model = model
+        self.idata = idata
+
+    @classmethod
+    def _assemble(
+        cls, model: "Model", groups: Mapping[str, xr.Dataset], record: Mapping[str, Any]
+    ) -> "Fit":
+        idata = xr.DataTree.from_dict({**groups, **observation_groups(model)})
+        idata.attrs["hafvf_run"] = json.dumps(record)
+        return cls(model, idata)
+
+    @property
+    def run(self) -> dict[str, Any]:
+        """How it was made: the settings, the seed, the seconds taken and the versions."""
+        return json.loads(self.idata.attrs["hafvf_run"])
+
+    @property
+    def approximate(self) -> bool:
+        """Whether this is a first look by "map" or "laplace", not a posterior to report."""
+        return self.run["method"] != "nuts"
+
+    def summary(
+        self, level: Literal["group", "subject"] = "group", *, prob: float = 0.9
+    ) -> pd.DataFrame:
+        """Estimates in the user's units, with equal-tailed intervals, R-hat and ESS.
+
+        The "group" level has, for a parameter `x`, the group's median `x_group`, and on the link
+        scale the sd between subjects `x_sd` and each `x_effect[term]`, with its probability of
+        direction. The "subject" level has each subject's values. A model with no group level, such
+        as that of one subject, always gives the latter.
+        """
+        check_choice("level", level, ("group", "subject"))
+        return summary.summarise(self, level, _probability(prob))
+
+    def diagnose(self) -> diagnostics.Diagnosis:
+        """What is wrong, if anything, for which subjects, and what to try. Print it."""
+        return diagnostics.diagnose(self)
+
+    def trajectories(
+        self, options: Literal["chosen", "all"] = "chosen", *, draws: int = 200, prob: float = 0.9
+    ) -> pd.DataFrame:
+        """Beliefs and learning signals for each input row, in the input's order.
+
+        `value` and `uncertainty` are as read before the trial, and the rest describe its update.
+        Each is a mean over `draws` draws, with `_lower` and `_upper` ends. The row is about the
+        chosen option; "all" gives a row for every option.
+        """
+        check_choice("options", options, ("chosen", "all"))
+        return trajectories(self.model, self._samples(draws), options == "all", _probability(prob))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one netCDF file with the draws, the data and the model. `load` opens it."""
+        storage.save(self.model, self.idata, path, overwrite)
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self.summary().to_string(float_format='{:.3g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        lines = "<br>".join(map(escape, self._headline().splitlines()))
+        return f"<p>{lines}</p>{self.summary().to_html(float_format='{:.3g}'.format)}"
+
+    def _headline(self) -> str:
+        if self.approximate:
+            return f"{self.model._headline()}\nApproximate ({self.run['method']}): a first look."
+        size, problems = self.idata["posterior"].sizes, self._sampling_problems()
+        verdict = f"Not to be trusted yet: {'; '.join(problems)}." if problems else "Converged."
+        return f"{self.model._headline()}\n{size['chain']} chains × {size['draw']} draws. {verdict}"
+
+    @cached_property
+    def _sampling_report(self) -> tuple[list[Finding], dict[str, float]]:
+        return diagnostics.sampling_report(self)
+
+    def _sampling_problems(self) -> list[str]:
+        return [each.headline for each in self._sampling_report[0] if each.serious]
+
+    def _samples(self, count: int | None = None) -> xr.Dataset:
+        """The posterior along one dim `sample`, thinned evenly to `count` draws."""
+        if count is not None and not (isinstance(count, Integral) and count > 0):
+            raise InputError(f"draws is {count!r}. Give a whole number from 1 up.")
+        return as_samples(self.idata["posterior"], count)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a fit that `Fit.save` wrote. It can do all that a fresh one can."""
+    return Fit(*storage.read(path))
+
+
+def observation_groups(model: "Model") -> dict[str, xr.Dataset]:
+    """ArviZ's `observed_data`, and `constant_data` with each observation's place in the study."""
+    observations, trials, response = model._observations, model.trials, model.response
+    dims = observed_dims(response)
+    coords = {dim: np.asarray(model._coords[dim]) for dim in dims}
+    places = {
+        "obs_subject": np.array(trials.subjects, object)[observations.subject],
+        "obs_trial": trials.trial[observations.row],
+        "obs_stage": observations.stage,
+        "obs_row": trials.table.index.to_numpy()[observations.row],
+    }
+    return {
+        "observed_data": xr.Dataset({response.variable: (dims, observations.value)}, coords),
+        "constant_data": xr.Dataset(
+            {name: ("obs", values) for name, values in places.items()},
+            {"obs": coords["obs"], "option": list(trials.options)},
+        ),
+    }
+
+
+def _probability(prob: float) -> float:
+    if not (isinstance(prob, Real) and 0 < prob < 1):
+        raise InputError(f"prob is {prob!r}. Give the interval's mass, such as 0.9.")
+    return prob

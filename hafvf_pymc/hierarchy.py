@@ -1,0 +1,207 @@
+"""Each parameter's prior as PyMC variables: subject = group mean + effects + sd × deviation.
+
+For a parameter `x`, in the user's units:
+    x           each subject's value, or the one value that all share
+    x_group     the group's median
+and on the link scale:
+    x_loc       the group's mean            x_sd        the sd between subjects
+    x_effect    each effect, per unit       x_slope     each subject's effects within subjects
+The variables whose names end in `_raw` are the sampler's coordinates for these.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+
+from hafvf_pymc.effects import Design
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.learners.base import Tensor, Tensors
+from hafvf_pymc.priors import Settled
+from hafvf_pymc.units import Units
+
+
+def subject_frame(mean: Any, sd: Any, evidence: Any) -> tuple[Any, Any]:
+    """The shift and stretch that take a subject's coordinate to the link scale.
+
+    They are the mean and sd that the subject's value would have, given the group, if its data
+    were a normal likelihood with `evidence` = (precision, precision × mean). No precision gives the
+    non-centred form and a high one the centred form; the posterior is the same for any evidence.
+    """
+    variance = sd**2 / (1 + evidence[0] * sd**2)
+    return mean + variance * (evidence[1] - evidence[0] * mean), variance**0.5
+
+
+@dataclass(frozen=True)
+class Tier:
+    """One parameter, from its group down to the episodes or observations that use it."""
+
+    parameter: Settled
+    n_subjects: int
+    subject: np.ndarray  # of each episode, or of each observation
+    design: Design | None = None
+    within: np.ndarray | None = None  # the design's rows for the same entries
+
+    @property
+    def name(self) -> str:
+        return self.parameter.name
+
+    @property
+    def hierarchical(self) -> bool:
+        return self.parameter.pooling == "hierarchical"
+
+    def data(self, keep: Any = slice(None)) -> dict[str, np.ndarray]:
+        """Its arrays for `pm.Data`, for the entries in `keep`."""
+        data = {}
+        if self.hierarchical:
+            natural = [1.0, self.parameter.to_link(self.parameter.median)]
+            evidence = self.parameter.precision * np.array(natural)
+            data["evidence"] = np.repeat(evidence[:, None], self.n_subjects, axis=1)
+        if self.design is not None:
+            data |= {"between": self.design.between, "term_scale": self.design.scale}
+        if self.within is not None:
+            data["within"] = self.within[keep]
+        return {f"{self.name}_{part}": array for part, array in data.items()}
+
+    def build(self, data: Tensors, subject: Tensor, units: Units) -> Tensor:
+        """Add its variables to the open PyMC model, and return its value for each entry."""
+        parameter, name = self.parameter, self.name
+        if not parameter.sampled:
+            return pt.alloc(np.float64(parameter.median), subject.shape[0])
+
+        def publish(label: str, link: Tensor) -> Tensor:
+            value = parameter.from_link(link, pt)
+            dims = "subject" if link.ndim else None
+            pm.Deterministic(label, units.to_user(value, parameter.unit), dims=dims)
+            return value
+
+        link = self._top_level(units)
+        if self.hierarchical or (self.design is not None and not link.ndim and self._n_between):
+            publish(f"{name}_group", link)
+        slopes = None
+        if self.design is not None:
+            shift, slopes = self._effects(data)
+            link = link + shift if self._n_between else link
+        if self.hierarchical:
+            sd = pm.Weibull(f"{name}_sd", alpha=2.0, beta=parameter.between)
+            shift, stretch = subject_frame(link, sd, data[f"{name}_evidence"])
+            raw = pm.Normal(f"{name}_raw", (link - shift) / stretch, sd / stretch, dims="subject")
+            link = shift + stretch * raw
+        value = publish(name, link)
+        if slopes is None:
+            return value[subject] if value.ndim else pt.alloc(value, subject.shape[0])
+        change = (data[f"{name}_within"] * slopes[subject]).sum(axis=-1)
+        return parameter.from_link((link[subject] if link.ndim else link) + change, pt)
+
+    @property
+    def _n_between(self) -> int:
+        return 0 if self.design is None else self.design.between.shape[1]
+
+    def _top_level(self, units: Units) -> Tensor:
+        """The group's mean on the link scale; each subject's value if they are independent."""
+        parameter, name = self.parameter, self.name
+        alone = parameter.pooling == "independent"
+        dims = "subject" if alone else None
+        if parameter.distribution:
+            natural = _named_distribution(parameter, units, dims)
+            link = parameter.to_link(units.to_standard(natural, parameter.unit), pt)
+            return link if alone else pm.Deterministic(f"{name}_loc", link)
+        label = f"{name}_raw" if alone else f"{name}_loc"
+        return pm.Normal(label, parameter.to_link(parameter.median), parameter.top_width, dims=dims)
+
+    def _effects(self, data: Tensors) -> tuple[Tensor, Tensor | None]:
+        """Each subject's shift by the terms between subjects, and slopes for those within."""
+        assert self.design is not None
+        name, n = self.name, self._n_between
+        scale = data[f"{name}_term_scale"]
+        raw = pm.Normal(f"{name}_effect_raw", 0.0, self.parameter.effect, dims=f"{name}_term")
+        pm.Deterministic(f"{name}_effect", raw / scale, dims=f"{name}_term")
+        shift = (data[f"{name}_between"] * raw[:n]).sum(axis=-1)
+        if self.within is None:
+            return shift, None
+
+        dims = ("subject", f"{name}_within_term")
+        slopes = pt.alloc(raw[n:], self.n_subjects, len(self.design.within_terms))
+        if self.hierarchical:
+            # Without these, subjects who differ in an effect would make it look surer than it is.
+            sd = pm.Weibull(f"{name}_slope_sd", 2.0, self.parameter.between / 2, dims=dims[1])
+            slopes = slopes + sd * pm.Normal(f"{name}_slope_raw", dims=dims)
+        pm.Deterministic(f"{name}_slope", slopes / scale[n:], dims=dims)
+        return shift, slopes
+
+    def typical_coordinates(self) -> dict[str, float]:
+        """Where the sampler's unconstrained variables start, if not at zero."""
+        parameter, name = self.parameter, self.name
+        if not parameter.sampled:
+            return {}
+        top = f"{name}_raw" if parameter.pooling == "independent" else f"{name}_loc"
+        spread = math.log(parameter.between / 2)
+        sds = {f"{name}_sd": spread, f"{name}_slope_sd": spread - math.log(2)}
+        return {top: float(parameter.to_link(parameter.median)), **sds}
+
+    def values(self, draws: xr.Dataset, units: Units) -> np.ndarray:
+        """What `build` returns, for draws along the dim `sample`: (sample, entry)."""
+        parameter, n_draws = self.parameter, draws.sizes["sample"]
+        if not parameter.sampled:
+            return np.full((n_draws, len(self.subject)), float(parameter.median))
+        stored = draws[self.name].transpose("sample", ...).to_numpy().reshape(n_draws, -1)
+        standard = units.to_standard(stored, parameter.unit)
+        value = np.broadcast_to(standard, (n_draws, self.n_subjects))[:, self.subject]
+        if self.design is None or self.within is None:
+            return value
+        slopes = draws[f"{self.name}_slope"].transpose("sample", "subject", ...).to_numpy()
+        per_unit = self.within * self.design.scale[self._n_between :]
+        change = (slopes[:, self.subject] * per_unit).sum(axis=-1)
+        return parameter.from_link(parameter.to_link(value) + change)
+
+    def group_means(self, draws: xr.Dataset) -> np.ndarray:
+        """Each subject's expected value on the link scale: (sample, subject)."""
+        means = np.repeat(draws[f"{self.name}_loc"].to_numpy()[:, None], self.n_subjects, axis=1)
+        if self.design is None:
+            return means
+        effects = draws[f"{self.name}_effect_raw"].transpose("sample", ...).to_numpy()
+        return means + effects[:, : self._n_between] @ self.design.between.T
+
+    def new_subjects(
+        self, draws: xr.Dataset, units: Units, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        """Fresh subject-level variables, drawn from the group of each draw."""
+        if not self.hierarchical:
+            return {}
+        name, parameter = self.name, self.parameter
+        link = rng.normal(self.group_means(draws), draws[f"{name}_sd"].to_numpy()[:, None])
+        value = units.to_user(parameter.from_link(link), parameter.unit)
+        fresh: dict[str, Any] = {name: (("sample", "subject"), value)}
+        if self.design is not None and self.within is not None:
+            n = self._n_between
+            effect = draws[f"{name}_effect"].transpose("sample", ...).to_numpy()[:, None, n:]
+            sd = draws[f"{name}_slope_sd"].transpose("sample", ...).to_numpy()[:, None]
+            noise = rng.normal(size=(*link.shape, sd.shape[-1]))
+            dims = ("sample", "subject", f"{name}_within_term")
+            fresh[f"{name}_slope"] = (dims, effect + sd * noise / self.design.scale[n:])
+        return fresh
+
+
+def _named_distribution(parameter: Settled, units: Units, dims: str | None) -> Tensor:
+    arguments = dict(parameter.distribution)
+    family = getattr(pm, str(arguments.pop("name", None)), None)
+    if not (isinstance(family, type) and issubclass(family, pm.distributions.Continuous)):
+        raise InputError(
+            f"{parameter.name}: a prior's distribution needs the `name` of a continuous PyMC "
+            "distribution, such as 'Gamma'."
+        )
+    lower, upper = (
+        units.to_user(bound, parameter.unit) if math.isfinite(bound) else None
+        for bound in parameter.bounds
+    )
+    try:
+        whole = family.dist(**arguments)  # type: ignore[attr-defined]
+        return pm.Truncated(f"{parameter.name}_natural_raw", whole, lower, upper, dims=dims)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(
+            f"{parameter.name}: PyMC's {family.__name__} refuses {arguments}: {error}"
+        ) from None

@@ -1,0 +1,166 @@
+"""The log-density of `model.pymc` and its gradient, as a compiled function of one flat vector.
+
+The data are arguments, so one compiled function serves every study of the same form, and it
+releases the GIL, so threads can run chains or shares of the subjects side by side.
+"""
+
+import math
+import threading
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import xarray as xr
+from pymc.pytensorf import compile as compile_graph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
+
+from hafvf_pymc.eager import EAGER, Arrays
+from hafvf_pymc.pymc_model import model_data
+
+if TYPE_CHECKING:
+    from hafvf_pymc.model import Model
+
+_KEPT = 16  # compiled models in memory
+_compiled: OrderedDict[Any, "_Compiled"] = OrderedDict()
+_compiling = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    data_names: list[str]
+    logp_and_gradient: Any
+    expand: Any
+    expanded_dims: dict[str, tuple[str, ...]]
+    slices: dict[str, slice]  # of each free variable in the flat vector
+    subject: np.ndarray  # the subject that each coordinate belongs to, or −1
+    centre: np.ndarray  # a typical point of the prior
+
+
+class Density:
+    def __init__(self, model: "Model", threads: int = 1) -> None:
+        self.model = model
+        self.data = model_data(model)
+        self.compiled = _compile_once(model, self.data)
+        n_subjects = len(model.trials.subjects)
+        shares = np.array_split(np.arange(n_subjects), min(threads, n_subjects))
+        self._shares = [model_data(model, share) for share in shares if len(shares) > 1]
+        self._prior = model_data(model, np.arange(0)) if self._shares else {}
+        self._pool = threading.local()
+        self.evidence: Arrays = {}  # replaces the default coordinates; see `subject_frame`
+
+    @property
+    def size(self) -> int:
+        return len(self.compiled.centre)
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        x = np.array(x, dtype=float)
+        if not self._shares:
+            return self._evaluate(x, self.data)
+        if not hasattr(self._pool, "workers"):
+            self._pool.workers = ThreadPoolExecutor(len(self._shares))
+        running = [self._pool.workers.submit(self._evaluate, x, share) for share in self._shares]
+        # Each share counts the prior, which belongs in the sum once.
+        logp, gradient = (-(len(running) - 1) * part for part in self._evaluate(x, self._prior))
+        for future in running:
+            logp, gradient = logp + future.result()[0], gradient + future.result()[1]
+        return logp, gradient  # type: ignore[return-value]
+
+    def _evaluate(self, x: np.ndarray, data: Arrays) -> tuple[float, np.ndarray]:
+        logp, gradient = self.compiled.logp_and_gradient(x, *self._arguments(data))
+        return float(logp), gradient
+
+    def _arguments(self, data: Arrays) -> list[np.ndarray]:
+        return [self.evidence.get(name, data[name]) for name in self.compiled.data_names]
+
+    def start(self, rng: np.random.Generator) -> np.ndarray:
+        """A random starting point. Chains that start apart can show that they disagree."""
+        return self.compiled.centre + rng.uniform(-0.5, 0.5, self.size)
+
+    def expand(self, points: np.ndarray) -> xr.Dataset:
+        """The model's named variables at points (sample, coordinate)."""
+        values = self.compiled.expand(points, *self._arguments(self.data))
+        dims = self.compiled.expanded_dims
+        variables = {k: (("sample", *dims[k]), v) for k, v in zip(dims, values, strict=True)}
+        coords = self.model._coords
+        return xr.Dataset(variables, {d: list(coords[d]) for each in dims.values() for d in each})
+
+
+def _compile_once(model: "Model", data: Arrays) -> _Compiled:
+    tiers = model._tiers.values()
+    terms = [(tier.design.terms, tier.design.within_terms) for tier in tiers if tier.design]
+    priors = [tier.parameter for tier in tiers]
+    form = (type(model.learner), type(model.response))
+    key = (form, repr((model._agent, priors, model._effects, terms, len(model.trials.subjects))))
+    if any(prior.distribution for prior in priors):  # their bounds are in the user's units
+        key = (key, model._units)  # type: ignore[assignment]
+    with _compiling:
+        if key not in _compiled:
+            _compiled[key] = _compile(model, data)
+            if len(_compiled) > _KEPT:
+                _compiled.popitem(last=False)
+        return _compiled[key]
+
+
+def _compile(model: "Model", data: Arrays) -> _Compiled:
+    built = model.pymc
+    dims = {name: tuple(each) for name, each in built.named_vars_to_dims.items()}
+    shapes = {
+        rv.name: tuple(len(built.coords[dim]) for dim in dims.get(rv.name, ()))
+        for rv in built.free_RVs
+    }
+    ends = np.cumsum([math.prod(shape) for shape in shapes.values()]).tolist()
+    slices = {name: slice(a, b) for name, a, b in zip(shapes, [0, *ends], ends, strict=False)}
+    x = pt.tensor("x", shape=(ends[-1],))
+    inputs = {
+        name: pt.tensor(name, dtype=str(array.dtype), shape=(None,) * array.ndim)
+        for name, array in data.items()
+    }
+
+    def of_inputs(outputs: list[Any]) -> list[Any]:
+        replacements = {
+            built.rvs_to_values[built[name]]: x[part].reshape(shapes[name])
+            if shapes[name]
+            else x[part.start]
+            for name, part in slices.items()
+        }
+        for shared in ancestors(outputs):
+            if isinstance(shared, SharedVariable):  # data, or the length of a dim
+                source = inputs.get(shared.name, pt.constant(shared.get_value()))
+                replacements[shared] = source.astype(shared.dtype)
+        return graph_replace(outputs, replacements, strict=False)
+
+    logp = rewrite_graph(built.logp(), include=("canonicalize", "stabilize"))
+    gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, built.value_vars)])
+    with built:
+        function = compile_graph(
+            [x, *inputs.values()],
+            of_inputs([logp, gradient]),
+            mode="NUMBA",
+            on_unused_input="ignore",
+        )
+    jitted = function.vm.jit_fn
+    jitted.targetoptions["nogil"] = True
+
+    named = [*built.free_RVs, *built.deterministics]
+    points = pt.tensor("points", shape=(None, ends[-1]))
+    expanded = vectorize_graph(of_inputs(built.replace_rvs_by_values(named)), {x: points})
+    expand = pytensor.function(
+        [points, *inputs.values()], expanded, mode=EAGER, on_unused_input="ignore"
+    )
+
+    subject, centre = np.full(ends[-1], -1), np.zeros(ends[-1])
+    for name, part in slices.items():
+        if "subject" in dims.get(name, ()):
+            subject[part] = np.indices(shapes[name])[0].ravel()
+    for tier in model._tiers.values():
+        for name, value in tier.typical_coordinates().items():
+            if name in slices:
+                centre[slices[name]] = value
+    jitted(centre, *data.values())  # Numba compiles on the first call
+    expanded_dims = {each.name: dims.get(each.name, ()) for each in named}
+    return _Compiled(list(inputs), jitted, expand, expanded_dims, slices, subject, centre)

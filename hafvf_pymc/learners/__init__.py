@@ -1,0 +1,1 @@
+"""Learners: each turns a history of outcomes into beliefs."""

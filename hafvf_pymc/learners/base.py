@@ -1,0 +1,118 @@
+"""What a learner is: its parameters, an initial state, a step and a read-out of beliefs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+
+from hafvf_pymc.parameters import Parameter
+from hafvf_pymc.specification import Component
+from hafvf_pymc.trials import Trials
+from hafvf_pymc.units import Unit
+
+type Tensor = Any
+type Tensors = dict[str, Tensor]
+
+BELIEFS = {
+    "mean": "each option's expected outcome",
+    "mean_variance": "the uncertainty of each option's mean",
+    "noise_variance": "the variance of each option's outcomes",
+}
+
+
+def per_option(value: Tensor, n_options: int) -> Tensor:
+    """A vector over the batch, repeated for each option."""
+    return pt.alloc(value, n_options, value.shape[-1])
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What a trial showed. Each field is (..., option, batch), and zero where nothing was seen."""
+
+    packed: Tensor  # (..., field, option, batch)
+
+    @staticmethod
+    def pack(outcomes: Any, chosen: Any = 0.0, variance: Any = 0.0, xp: Any = np) -> Tensor:
+        """Pack outcomes (..., option, batch), NaN where unseen, into the scan's sequence."""
+        seen = 1.0 - xp.isnan(outcomes).astype("float64")
+        fields = [xp.where(seen, outcomes, 0.0), variance * seen, seen, chosen + 0.0 * seen]
+        return xp.stack(fields, axis=seen.ndim - 2)
+
+    @classmethod
+    def of(cls, outcome: Tensor, variance: Tensor, seen: Tensor) -> "Feedback":
+        return cls(pt.stack([outcome * seen, variance * seen, seen, seen], axis=seen.ndim - 2))
+
+    @property
+    def outcome(self) -> Tensor:
+        return self.packed[..., 0, :, :]
+
+    @property
+    def variance(self) -> Tensor:
+        """Zero for a real outcome; positive for one that is itself a prediction."""
+        return self.packed[..., 1, :, :]
+
+    @property
+    def seen(self) -> Tensor:
+        return self.packed[..., 2, :, :]
+
+    @property
+    def chosen(self) -> Tensor:
+        return self.packed[..., 3, :, :]
+
+
+class Transition(NamedTuple):
+    """The states around trials, and their feedback, with a leading axis of trials."""
+
+    before: Tensors
+    feedback: Feedback
+    after: Tensors
+
+
+class Learner(Component):
+    """Subclass this as a frozen dataclass, and write its four methods in PyTensor.
+
+    The one definition serves the likelihood, the trajectories and the simulator. Outcomes are
+    standardised. Each parameter in `p` is a vector over the batch, which is the last axis of
+    everything. `beliefs` also gets states with a leading axis of trials.
+    """
+
+    def parameters(self, reads: Collection[str]) -> list[Parameter]:
+        """The parameters. Fix those that cannot reach the beliefs that the response `reads`."""
+        raise NotImplementedError
+
+    def initial_state(self, p: Tensors, n_options: int) -> Tensors:
+        raise NotImplementedError
+
+    def step(self, state: Tensors, feedback: Feedback, p: Tensors) -> Tensors:
+        """The state after one trial."""
+        raise NotImplementedError
+
+    def beliefs(self, state: Tensors, p: Tensors) -> Tensors:
+        """What a decision reads, each (..., option, batch): `mean`, and if the learner has
+        them `mean_variance` and `noise_variance`."""
+        raise NotImplementedError
+
+    def describe(self, transition: Transition, p: Tensors) -> Tensors:
+        """Further quantities for trajectories, each (trial, option, batch)."""
+        return {}
+
+    def units(self) -> Mapping[str, Unit]:
+        """The units of those quantities in `describe` that have any."""
+        return {}
+
+    def prepare(self, p: Tensors) -> Tensors:
+        """Turn the parameters, once before the scan, into the `p` that the other methods get."""
+        return p
+
+    def bind(self, trials: Trials) -> "Learner":
+        """A copy with any options that depend on the task filled in."""
+        return self
+
+    def check_fittable(self) -> None:
+        """Raise an `InputError` if the options suit simulation only."""
+
+    def expand_priors(self, priors: Mapping[str, Any]) -> dict[str, Any]:
+        """Replace any shorthand among the user's priors with entries for single parameters."""
+        return dict(priors)

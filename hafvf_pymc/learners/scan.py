@@ -1,0 +1,53 @@
+"""The scan over trials that every learner runs in."""
+
+import pytensor
+import pytensor.tensor as pt
+
+from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition
+
+
+def scan_states(
+    learner: Learner, feedback: Tensor, p: Tensors, n_options: int, reset: Tensor | None = None
+) -> Tensors:
+    """The initial state, then the state after each trial, along a new first axis.
+
+    `feedback` is (trial, field, option, batch), and `reset` (trial, batch) marks the trials that
+    start from the initial state.
+    """
+    initial = {
+        name: pt.specify_shape(value.astype("float64"), (..., feedback.type.shape[-1]))
+        for name, value in learner.initial_state(p, n_options).items()
+    }
+    feedback = pt.specify_shape(feedback, (None, 4, n_options, None))
+    sequences = [feedback] if reset is None else [feedback, reset]
+    restart = {} if reset is None else initial
+
+    def step(*arguments: Tensor) -> list[Tensor]:
+        rest = iter(arguments[len(sequences) :])
+        state, inner_p, start = ({k: next(rest) for k in each} for each in (initial, p, restart))
+        state |= {name: pt.where(arguments[1], start[name], state[name]) for name in start}
+        updated = learner.step(state, Feedback(arguments[0]), inner_p)
+        return [_like(updated[name], initial[name]) for name in initial]
+
+    traces = pytensor.scan(
+        step,
+        sequences=sequences,
+        outputs_info=list(initial.values()),
+        # Passed in, since a closure would pull the priors' random variables into the scan.
+        non_sequences=[*p.values(), *restart.values()],
+        return_list=True,
+        return_updates=False,
+        name=type(learner).__name__,
+    )
+    # Each trace is a view that drops the initial state from the scan's own buffer.
+    return {name: trace.owner.inputs[0] for name, trace in zip(initial, traces, strict=True)}
+
+
+def transitions(states: Tensors, feedback: Tensor) -> Transition:
+    before = {name: trace[:-1] for name, trace in states.items()}
+    return Transition(before, Feedback(feedback), {n: trace[1:] for n, trace in states.items()})
+
+
+def _like(value: Tensor, template: Tensor) -> Tensor:
+    """A scan needs a state's static shape to be the same going in and coming out."""
+    return pt.specify_shape(value.astype("float64"), template.type.shape)

@@ -1,0 +1,166 @@
+"""Two-stage tasks: any learner at each stage, with a model-based part at the first."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.learners.base import BELIEFS, Feedback, Learner, Tensor, Tensors, Transition
+from hafvf_pymc.learners.hafvf import HAFVF
+from hafvf_pymc.parameters import Parameter
+from hafvf_pymc.trials import Trials
+from hafvf_pymc.units import Unit
+
+MODEL_BASED = Parameter(
+    "model_based", 0.4, bounds=(0.0, 1.0), description="weight of model-based values at stage one"
+)
+DISCOUNT = Parameter(
+    "discount",
+    0.8,
+    bounds=(0.0, 1.0),
+    pooling="fixed",
+    fixed_at=1.0,
+    description="share of the second stage's value that the first learns from",
+)
+_OWN = (MODEL_BASED.name, DISCOUNT.name)
+
+
+@dataclass(frozen=True)
+class TwoStage(Learner):
+    """One copy of `learner` for each stage, with the same parameters.
+
+    The second learns from outcomes. The first-stage choice then learns from the updated
+    prediction of the second-stage option that was taken. `Model` wraps a learner in this class
+    by itself when the trials have two stages.
+
+    Args:
+        transitions: for each first-stage option, the probability of each state. By default, the
+            frequencies in the whole table.
+        option_state: each option's state, or −1 at the first stage. Taken from the trials.
+    """
+
+    learner: Learner = field(default_factory=HAFVF)
+    _: KW_ONLY
+    transitions: tuple[tuple[float, ...], ...] | None = None
+    option_state: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.learner, Learner):
+            object.__setattr__(self, "learner", Learner.from_dict(self.learner))
+
+    def bind(self, trials: Trials) -> "TwoStage":
+        if trials.option_state is None or trials.state is None:
+            raise InputError(
+                "TwoStage needs trials with two stages. Name the `state` and `second_choice` "
+                "columns in read_trials."
+            )
+        shape = (int((trials.option_state < 0).sum()), len(trials.states))
+        if self.transitions is None:
+            known = (trials.choice >= 0) & (trials.state >= 0)
+            counts = np.zeros(shape)
+            np.add.at(counts, (trials.choice[known], trials.state[known]), 1)
+            counts[counts.sum(axis=1) == 0] = 1
+            table = counts / counts.sum(axis=1, keepdims=True)
+        else:
+            table = np.asarray(self.transitions, dtype=float)
+            if table.shape != shape or (table < 0).any() or not np.allclose(table.sum(axis=1), 1):
+                raise InputError(
+                    f"transitions needs a row for each of the {shape[0]} first-stage options, with "
+                    f"probabilities of the states {', '.join(trials.states)} that sum to 1."
+                )
+        return replace(
+            self,
+            transitions=tuple(map(tuple, table.tolist())),
+            option_state=tuple(trials.option_state.tolist()),
+        )
+
+    def parameters(self, reads: Collection[str]) -> list[Parameter]:
+        inner = self.learner.parameters(reads)
+        # The first stage reads the second's variance, which narrows what can be fixed.
+        domains = {each.name: each.domain for each in self.learner.parameters(BELIEFS)}
+        return [
+            *(replace(each, domain=domains[each.name]) for each in inner),
+            MODEL_BASED,
+            DISCOUNT,
+        ]
+
+    def expand_priors(self, priors: Mapping[str, Any]) -> dict[str, Any]:
+        return self.learner.expand_priors(priors)
+
+    def check_fittable(self) -> None:
+        self.learner.check_fittable()
+
+    def units(self) -> Mapping[str, Unit]:
+        return self.learner.units()
+
+    def prepare(self, p: Tensors) -> Tensors:
+        return self.learner.prepare(p) | {name: p[name] for name in _OWN}
+
+    def initial_state(self, p: Tensors, n_options: int) -> Tensors:
+        sizes = (self._n_first, n_options - self._n_first)
+        return _join(*(self.learner.initial_state(p, size) for size in sizes))
+
+    def step(self, state: Tensors, feedback: Feedback, p: Tensors) -> Tensors:
+        first, second = _split(state)
+        second = self.learner.step(second, self._second_feedback(feedback), p)
+        return _join(self.learner.step(first, self._first_feedback(feedback, second, p), p), second)
+
+    def beliefs(self, state: Tensors, p: Tensors) -> Tensors:
+        first, second = (self.learner.beliefs(stage, p) for stage in _split(state))
+        assert self.transitions is not None
+        states = np.array(self.option_state[self._n_first :])
+        planned = 0.0
+        for index, chances in enumerate(np.transpose(self.transitions)):
+            values = [second["mean"][..., k, None, :] for k in np.flatnonzero(states == index)]
+            if values:
+                planned += chances[:, None] * reduce(pt.maximum, values)
+        weight = p["model_based"]
+        first["mean"] = (1 - weight) * first["mean"] + weight * p["discount"] * planned
+        return _side_by_side(first, second)
+
+    def describe(self, transition: Transition, p: Tensors) -> Tensors:
+        before, after = _split(transition.before), _split(transition.after)
+        feedback = (
+            self._first_feedback(transition.feedback, after[1], p),
+            self._second_feedback(transition.feedback),
+        )
+        stages = zip(before, feedback, after, strict=True)
+        return _side_by_side(*(self.learner.describe(Transition(*each), p) for each in stages))
+
+    @property
+    def _n_first(self) -> int:
+        return self.option_state.count(-1)
+
+    def _second_feedback(self, feedback: Feedback) -> Feedback:
+        return Feedback(feedback.packed[..., self._n_first :, :])
+
+    def _first_feedback(self, feedback: Feedback, second: Tensors, p: Tensors) -> Feedback:
+        shown = self._second_feedback(feedback)
+        taken = shown.chosen * shown.seen
+        read = self.learner.beliefs(second, p)
+        variance = sum(read.get(name, 0.0) for name in ("mean_variance", "noise_variance"))
+
+        def of_taken(values: Tensor) -> Tensor:
+            return (taken * values).sum(axis=-2, keepdims=True)
+
+        return Feedback.of(
+            outcome=p["discount"] * of_taken(read["mean"]),
+            variance=p["discount"] ** 2 * of_taken(variance),
+            seen=feedback.chosen[..., : self._n_first, :] * of_taken(1.0),
+        )
+
+
+def _join(first: Tensors, second: Tensors) -> Tensors:
+    return {f"1{k}": v for k, v in first.items()} | {f"2{k}": v for k, v in second.items()}
+
+
+def _split(state: Tensors) -> list[Tensors]:
+    return [{k[1:]: v for k, v in state.items() if k[0] == stage} for stage in "12"]
+
+
+def _side_by_side(first: Tensors, second: Tensors) -> Tensors:
+    return {name: pt.concatenate([first[name], second[name]], axis=-2) for name in first}

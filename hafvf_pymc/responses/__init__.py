@@ -1,0 +1,1 @@
+"""Responses: each turns beliefs into behaviour."""

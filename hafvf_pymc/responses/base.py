@@ -1,0 +1,102 @@
+"""What a response is: its parameters, a log-density and a way to draw."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.learners.base import Tensor, Tensors
+from hafvf_pymc.parameters import Parameter
+from hafvf_pymc.specification import Component
+from hafvf_pymc.trials import Trials
+from hafvf_pymc.units import Units
+
+LAPSE = Parameter(
+    "lapse",
+    0.02,
+    between=1.0,
+    bounds=(0.0, 0.5),
+    domain=(0.0, 1.0),
+    pooling="shared",
+    description="share of responses made at random",
+)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What is known as each response is made. The first axis of each tensor is the observation."""
+
+    beliefs: Mapping[str, Tensor]  # each (observation, option), standardised
+    offered: Tensor  # (observation, option), 1 or 0
+    previous_choice: Tensor  # (observation, option), 1 for the episode's last choice, if any
+    previous_report: Tensor  # the episode's last report in the user's units
+    has_reported: Tensor  # 1 if there is such a report
+    units: Units
+
+
+class Response(Component):
+    """Subclass this as a frozen dataclass.
+
+    `law` gives the parameters of each observation's distribution. `logp` and `draw` read nothing
+    else, so the likelihood and the simulator cannot drift apart.
+    """
+
+    variable: ClassVar[str] = "choice"  # the observed variable's name
+    signature: ClassVar[str]  # core dimensions of the law and of one observation
+    dtype: ClassVar[str] = "int64"
+    fields: ClassVar[tuple[str, ...]] = ()  # the parts of an observation, if it has several
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The beliefs that it needs of a learner."""
+        return ("mean",)
+
+    @property
+    def kind(self) -> str:
+        """What the log-density is a density of. LOO compares responses of one kind only."""
+        return "choices"
+
+    @property
+    def after_outcome(self) -> bool:
+        """Whether it is made after the trial's outcome was seen."""
+        return False
+
+    def parameters(self) -> list[Parameter]:
+        raise NotImplementedError
+
+    def law(self, situation: Situation, p: Tensors) -> tuple[Tensor, ...]:
+        """Each parameter in `p` is a vector over observations."""
+        raise NotImplementedError
+
+    def logp(self, value: Tensor, *law: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def draw(self, rng: np.random.Generator, *law: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def bind(self, trials: Trials) -> "Response":
+        """A copy with any options that depend on the data filled in. Refuses unsuitable data."""
+        if len(trials.options) < 2:
+            fix = (
+                "Use Report for estimates."
+                if trials.report is not None
+                else (
+                    "Name the `choice` column in read_trials, and list any that were never chosen in "
+                    "`options`."
+                )
+            )
+            raise InputError(f"{type(self).__name__} needs choices among 2 or more options. {fix}")
+        return self
+
+    def observed(self, trials: Trials, row: np.ndarray, choice: np.ndarray) -> np.ndarray:
+        """The values of the observations at these rows with these choices; NaN if missing."""
+        return np.where(choice >= 0, choice, np.nan)
+
+
+def pick(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
+    """One index along the last axis, in proportion to the weights."""
+    cumulative = np.cumsum(weights, axis=-1)
+    threshold = rng.random((*weights.shape[:-1], 1)) * cumulative[..., -1:]
+    return (cumulative <= threshold).sum(axis=-1)

@@ -1,0 +1,84 @@
+"""Choices by drawing once from each belief and taking the largest."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytensor.tensor as pt
+
+from hafvf_pymc.kernel.largest_draw import LARGEST_DRAW
+from hafvf_pymc.kernel.op import KernelOp
+from hafvf_pymc.learners.base import Tensor, Tensors
+from hafvf_pymc.parameters import Parameter
+from hafvf_pymc.responses.base import LAPSE, Response, Situation, pick
+from hafvf_pymc.specification import check_choice
+
+NOISE = Parameter(
+    "noise",
+    0.3,
+    bounds=(0.01, 30.0),
+    log=True,
+    domain=(0.0, np.inf),
+    unit="difference",
+    precision=2.0,
+    description="sd added to each draw",
+)
+STICKINESS = Parameter(
+    "stickiness",
+    0.0,
+    width=0.5,
+    between=0.5,
+    unit="difference",
+    precision=30.0,
+    description="amount added to the draw of the last choice",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thompson(Response):
+    """The option whose draw from N(μ, s² + noise²) is the largest is chosen.
+
+    Args:
+        stickiness: shift the draw of the option that was chosen last.
+    """
+
+    stickiness: bool = True
+
+    signature = "(k),(k),(k),()->()"
+
+    def __post_init__(self) -> None:
+        check_choice("setting of stickiness", self.stickiness, (True, False))
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ("mean", "mean_variance")
+
+    def parameters(self) -> list[Parameter]:
+        # The quadrature's error is absolute, so a lapse part must carry the far tails.
+        return [NOISE, *[STICKINESS] * self.stickiness, replace(LAPSE, domain=(1e-4, 1.0))]
+
+    def law(self, situation: Situation, p: Tensors) -> tuple[Tensor, ...]:
+        mean = situation.beliefs["mean"]
+        if self.stickiness:
+            mean += p["stickiness"][:, None] * situation.previous_choice
+        sd = pt.sqrt(situation.beliefs["mean_variance"] + p["noise"][:, None] ** 2)
+        return mean, sd, situation.offered, p["lapse"]
+
+    def logp(self, value: Tensor, *law: Tensor) -> Tensor:
+        mean, sd, offered, lapse = law
+        n = offered.type.shape[-1]
+        chosen = pt.eq(value[:, None], np.arange(n)) * offered
+        if n == 2:
+            lead = (mean * (2 * chosen - offered)).sum(axis=-1)
+            chance = 0.5 * pt.erfc(-lead / pt.sqrt(2 * (offered * sd**2).sum(axis=-1)))
+            chance = pt.where(offered.sum(axis=-1) > 1, chance, 1.0)
+        else:
+            flags = pt.concatenate([chosen.T, offered.T])
+            chance = KernelOp(LARGEST_DRAW, (n,), 1, 3 * n)(
+                pt.concatenate([mean.T, sd.T]), flags, flags[:1]
+            )[0]
+        return pt.log(chosen.sum(axis=-1) * ((1 - lapse) * chance + lapse / offered.sum(axis=-1)))
+
+    def draw(self, rng: np.random.Generator, *law: np.ndarray) -> np.ndarray:
+        mean, sd, offered, lapse = law
+        best = np.where(offered, rng.normal(mean, sd), -np.inf).argmax(axis=-1)
+        return np.where(rng.random(best.shape) < lapse, pick(rng, offered), best)
