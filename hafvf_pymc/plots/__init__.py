@@ -1,0 +1,1 @@
+"""Plots of a fit against behaviour. Each returns its matplotlib figure."""
