@@ -58,7 +58,7 @@ class Softmax(Response):
         if self.bonus:
             logits += p["bonus"][:, None] * pt.sqrt(situation.beliefs["mean_variance"])
         offered, lapse = situation.offered, p["lapse"][:, None]
-        chances = pt.special.softmax(logits + (offered - 1) * 1e30, axis=-1)
+        chances = pt.special.softmax(pt.where(offered, logits, -np.inf), axis=-1)
         return ((1 - lapse) * chances + lapse * offered / offered.sum(axis=-1, keepdims=True),)
 
     def logp(self, value: Tensor, *law: Tensor) -> Tensor:
