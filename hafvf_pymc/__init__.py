@@ -7,22 +7,28 @@ from hafvf_pymc._version import __version__
 
 # Names load on first use, so that `hafvf --help` does not wait for PyMC.
 _HOMES = {
+    "BayesianQ": "learners.bayesian_q",
     "DataWarning": "errors",
     "Diffusion": "responses.diffusion",
     "Fit": "fit",
     "FitWarning": "errors",
     "HAFVF": "learners.hafvf",
+    "HGF": "learners.hgf",
     "InputError": "errors",
+    "Kalman": "learners.kalman",
     "Learner": "learners.base",
     "Model": "model",
     "Parameter": "parameters",
+    "PearceHall": "learners.pearce_hall",
     "Prior": "priors",
     "Report": "responses.report",
+    "RescorlaWagner": "learners.rescorla_wagner",
     "Response": "responses.base",
     "Softmax": "responses.softmax",
     "Thompson": "responses.thompson",
     "Trials": "trials",
     "TwoStage": "learners.two_stage",
+    "VolatileKalman": "learners.volatile_kalman",
     "load": "fit",
     "read_trials": "tables.read",
 }
