@@ -7,6 +7,7 @@ from hafvf_pymc._version import __version__
 
 # Names load on first use, so that `hafvf --help` does not wait for PyMC.
 _HOMES = {
+    "Analysis": "analysis",
     "BayesianQ": "learners.bayesian_q",
     "DataWarning": "errors",
     "Diffusion": "responses.diffusion",
