@@ -1,0 +1,183 @@
+"""Time the log-density and its gradient on one core, and print Markdown tables.
+
+    python benchmarks/speed.py [SECTION ...] [--rivals-python PATH]
+
+Contenders take turns, and each keeps its least CPU time, so a busy machine treats them alike.
+Each form of model takes up to a minute to compile the first time. The `rivals` section needs a
+second environment with `pip install pyhgf`, which brings JAX.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import cache
+
+import speed_studies as studies
+from speed_contenders import Contender, in_jax, peak_bytes, plain_delta_rule, whole_model
+
+import hafvf_pymc as hv
+
+SUBJECTS, TRIALS = 32, 200
+CALLS = 3  # in a row, so that a contender's later calls find its memory in the caches
+
+type Row = tuple[str, Contender, str, Contender, str]  # two named contenders, and the target
+
+
+@cache
+def bandit_model(
+    unobserved: str = "delayed",
+    response: hv.Response | None = None,
+    *,
+    options: int = 3,
+    subjects: int = SUBJECTS,
+    trials: int = TRIALS,
+) -> hv.Model:
+    study = studies.bandit(subjects, trials, options)
+    return hv.Model(study, hv.HAFVF(unobserved=unobserved), response)
+
+
+@cache
+def report_model() -> hv.Model:
+    study = studies.estimation(SUBJECTS, TRIALS)
+    return hv.Model(study, hv.HAFVF(unobserved="frozen"), hv.Report(), outcome_scale=(0, 1))
+
+
+def print_table(*rows: tuple[str, ...]) -> None:
+    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
+def race(rows: list[Row], rounds: int) -> None:
+    least = {each: float("inf") for row in rows for each in (row[1], row[3])}
+    for _ in range(rounds):
+        for each in least:
+            least[each] = min(least[each], *(each() for _ in range(CALLS)))
+
+    def cells(name: str, each: Contender) -> tuple[str, str]:
+        return name, f"{1e3 * least[each]:.2f}"
+
+    print_table(
+        ("what", "ms", "against", "ms", "ratio", "target"),
+        *(
+            (*cells(first, a), *cells(second, b), f"{least[a] / least[b]:.2f}", target)
+            for first, a, second, b, target in rows
+        ),
+    )
+
+
+def schemes(arguments: argparse.Namespace) -> None:
+    """Schemes for unseen options, with 3 options and Softmax"""
+    frozen, delayed, mixed = (whole_model(bandit_model(s)) for s in ("frozen", "delayed", "mixed"))
+    plain = ("Rescorla–Wagner, plain scan", plain_delta_rule(bandit_model().trials))
+    rows = [
+        ("`frozen`", frozen, *plain, "≤ 25"),
+        ("`delayed`", delayed, *plain, "≤ 40"),
+        ("`delayed`", delayed, "`frozen`", frozen, "≤ 1.5"),
+        ("`mixed`", mixed, "`frozen`", frozen, "≤ 2"),
+    ]
+    race(rows, arguments.rounds)
+
+
+def rivals(arguments: argparse.Namespace) -> None:
+    """Other implementations: one stream of outcomes, and the same likelihood of reports"""
+    if arguments.rivals_python is None:
+        print("Not measured: --rivals-python was not given.\n")
+        return
+    model = report_model()
+    one = ("`frozen`, 1 option, Report", whole_model(model))
+    three = ("`frozen`, 3 options, Softmax", whole_model(bandit_model("frozen")))
+    with ExitStack() as stack:
+        hgf, jax = (in_jax(k, model, arguments.rivals_python, stack) for k in ("pyhgf", "jax"))
+        pyhgf = ("pyhgf, 1 input and 1 volatility parent", hgf)
+        plain = ("this filter in plain JAX, 1 option", jax)
+        rows = [
+            (*pyhgf, *one, "≥ 1.25"),
+            (*plain, *one, "≥ 25"),
+            (*pyhgf, *three, "none: unlike tasks"),
+            (*plain, *three, "none: unlike tasks"),
+        ]
+        race(rows, arguments.rounds)
+
+
+def scaling(arguments: argparse.Namespace) -> None:
+    """Ten times the data, with the default model"""
+    base, name = bandit_model(), f"{SUBJECTS} × {TRIALS}"
+    larger = {
+        f"{10 * SUBJECTS} subjects": bandit_model(subjects=10 * SUBJECTS),
+        f"{10 * TRIALS} trials": bandit_model(trials=10 * TRIALS),
+    }
+    small = whole_model(base)
+    race([(k, whole_model(v), name, small, "≤ 11") for k, v in larger.items()], arguments.rounds)
+    least, sizes = peak_bytes(base) / 1e6, {k: peak_bytes(v) / 1e6 for k, v in larger.items()}
+    print_table(
+        ("data and peak of one evaluation", "MB", "against", "MB", "ratio", "target"),
+        *(
+            (k, f"{v:.1f}", name, f"{least:.1f}", f"{v / least:.2f}", "≤ 11")
+            for k, v in sizes.items()
+        ),
+    )
+
+
+def responses(arguments: argparse.Namespace) -> None:
+    """Responses against Softmax, with `delayed` unless stated"""
+    three = ("Softmax, 3 options", whole_model(bandit_model()))
+    two = ("Softmax, 2 options", whole_model(bandit_model(options=2)))
+    # A Report has no lags to pay for, and a two-stage trial has two updates and two choices.
+    frozen = ("Softmax, 3 options, `frozen`", whole_model(bandit_model("frozen")))
+    twice = (
+        "as many choices in one stage",
+        whole_model(bandit_model(options=2, trials=2 * TRIALS)),
+    )
+    stages = ("two stages", whole_model(hv.Model(studies.two_stage(SUBJECTS, TRIALS))))
+    rows = [
+        ("Thompson", whole_model(bandit_model(response=hv.Thompson())), *three, "≤ 2"),
+        ("Diffusion", whole_model(bandit_model(response=hv.Diffusion(), options=2)), *two, "≤ 2"),
+        ("Report, `frozen`", whole_model(report_model()), *frozen, "≤ 2"),
+        (*stages, *two, "≤ 2"),
+        (*stages, *twice, "none"),
+    ]
+    race(rows, arguments.rounds)
+
+
+def compiling(arguments: argparse.Namespace) -> None:
+    """From starting Python to the default model's first gradient"""
+    code = "import speed; speed.whole_model(speed.bandit_model())"
+    rows = [("caches", "CPU s", "wall s", "target")]
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
+        for name, target in [("empty", "≤ 90"), ("filled, in a new process", "≤ 15")]:
+            cpu, wall = sum(os.times()[2:4]), time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-c", code], cwd=sys.path[0], env=os.environ | caches, check=True
+            )
+            cpu, wall = sum(os.times()[2:4]) - cpu, time.perf_counter() - wall
+            rows.append((name, f"{cpu:.1f}", f"{wall:.1f}", target))
+    print_table(*rows)
+
+
+SECTIONS = {each.__name__: each for each in (schemes, rivals, scaling, responses, compiling)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--rivals-python", help="the Python of an environment that has pyhgf")
+    parser.add_argument("--rounds", type=int, default=15, help="turns that each contender gets")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()!r}")
+    if hasattr(os, "sched_setaffinity"):  # child processes inherit it
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    print(f"{SUBJECTS} subjects × {TRIALS} simulated trials, unless stated.\n")
+    for name in arguments.sections or SECTIONS:
+        print(f"### {SECTIONS[name].__doc__}\n", flush=True)
+        SECTIONS[name](arguments)
+
+
+if __name__ == "__main__":
+    main()
