@@ -32,8 +32,9 @@ _HOMES = {
     "VolatileKalman": "learners.volatile_kalman",
     "load": "fit",
     "read_trials": "tables.read",
+    "simulate": "simulation.simulate",
 }
-_MODULES = ("datasets",)
+_MODULES = ("datasets", "plots", "tasks")
 
 __all__ = ["__version__", *_HOMES, *_MODULES]
 

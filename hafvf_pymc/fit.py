@@ -83,6 +83,47 @@ class Fit:
         check_choice("options", options, ("chosen", "all"))
         return trajectories(self.model, self._samples(draws), options == "all", _probability(prob))
 
+    def posterior_predictive(
+        self,
+        kind: Literal["one_step", "generative"] = "one_step",
+        *,
+        draws: int | None = 400,
+        task: Any = None,
+        random_seed: int | None = None,
+    ) -> xr.DataTree:
+        """Draw behaviour from the posterior, for `hv.plots` and ArviZ.
+
+        The draws are returned with the data, and replace any earlier check in `idata`.
+
+        Args:
+            kind: "one_step" predicts each response from the subject's real history. In
+                "generative" the fitted agents play again, and learn from their own choices.
+            draws: about how many posterior draws to use, evenly from each chain; None for all.
+            task: from `hv.tasks`, to say what options pay if the trials have no `payoffs`.
+        """
+        from hafvf_pymc.checks.predictive import posterior_groups, store
+
+        return store(self, posterior_groups(self, kind, draws, task, random_seed))
+
+    def prior_predictive(
+        self,
+        kind: Literal["one_step", "generative"] = "one_step",
+        *,
+        draws: int = 400,
+        task: Any = None,
+        random_seed: int | None = None,
+    ) -> xr.DataTree:
+        """`Model.prior_predictive`, with its groups kept in `idata`, so that they are saved."""
+        from hafvf_pymc.checks.predictive import prior_groups, store
+
+        return store(self, prior_groups(self.model, kind, draws, task, random_seed))
+
+    def report(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one self-contained HTML page: diagnostics, estimates, checks, LOO and methods."""
+        from hafvf_pymc.report import write_report
+
+        write_report(self, path, overwrite=overwrite)
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write one netCDF file with the draws, the data and the model. `load` opens it."""
         storage.save(self.model, self.idata, path, overwrite)

@@ -139,6 +139,22 @@ class Model:
         )
         return run(self, settings)
 
+    def prior_predictive(
+        self,
+        kind: Literal["one_step", "generative"] = "one_step",
+        *,
+        draws: int = 400,
+        task: Any = None,
+        random_seed: int | None = None,
+    ) -> xr.DataTree:
+        """Draw parameters and behaviour from the priors, for `hv.plots` and ArviZ.
+
+        The arguments are those of `Fit.posterior_predictive`.
+        """
+        from hafvf_pymc.checks.predictive import as_tree, prior_groups
+
+        return as_tree(self, prior_groups(self, kind, draws, task, random_seed))
+
     def prior_table(self) -> pd.DataFrame:
         """Each parameter's pooling, link, bounds and prior, in the user's units."""
         return pd.DataFrame(

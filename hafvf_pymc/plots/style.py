@@ -2,10 +2,13 @@
 
 import math
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -18,6 +21,8 @@ OBSERVED, PREDICTED = INK, BLUE
 class Plot(Figure):
     """A figure that pyplot does not know of, so that Jupyter shows it once: as a cell's value."""
 
+    table: "pd.DataFrame"  # the numbers that it shows
+
     def _repr_png_(self) -> bytes:
         image = BytesIO()
         self.savefig(image, format="png")
@@ -26,7 +31,7 @@ class Plot(Figure):
 
 def new_figure(
     panels: int = 1, *, columns: int = 3, size: tuple[float, float] = (4.2, 3.2), **shared: Any
-) -> tuple[Figure, list[Axes]]:
+) -> tuple[Plot, list[Axes]]:
     """A figure and its panels, row by row.
 
     Args:
@@ -44,7 +49,6 @@ def new_figure(
         panel.spines[["top", "right"]].set_visible(False)
         panel.set_prop_cycle(color=PALETTE)
         panel.tick_params(labelsize=9)
-        panel.title.set_fontsize(10)
     return figure, axes[:panels]
 
 
@@ -55,3 +59,28 @@ def colour(index: int) -> str:
 def as_text(label: object) -> str:
     """A user's label, safe from being read as a formula between dollar signs."""
     return str(label).replace("$", r"\$")
+
+
+def caption(figure: Figure, title: str) -> None:
+    """Give the figure a title, and below its panels one legend of all their labels."""
+    figure.suptitle(as_text(title), fontsize=11)
+    entries = {}
+    for panel in figure.axes:
+        handles, labels = panel.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    columns = max(1, int(figure.get_figwidth() / (0.6 + 0.065 * max(map(len, entries), default=0))))
+    if entries:
+        figure.legend(
+            entries.values(),
+            entries.keys(),
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=9,
+        )
+
+
+def whom(subjects: tuple[str, ...], subject: int | None) -> str:
+    if subject is None and len(subjects) > 1:
+        return f"{len(subjects)} subjects"
+    return f"subject {subjects[subject or 0]}"

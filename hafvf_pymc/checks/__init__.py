@@ -1,0 +1,1 @@
+"""Predictive checks: draws of behaviour, and the statistics that compare them with the data."""

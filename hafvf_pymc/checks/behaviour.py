@@ -1,0 +1,173 @@
+"""Real and predicted behaviour in one form, so that one statistic serves both."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.fit import Fit
+from hafvf_pymc.model import Model
+from hafvf_pymc.tables.labels import as_text, listed
+from hafvf_pymc.trials import Trials
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+type Source = Fit | xr.DataTree
+
+DEFAULT_DRAWS = 400
+_BEHAVIOURAL = ("choice", "second_choice", "state", "outcome", "rt", "report")
+
+
+def history_of(trials: Trials) -> dict[str, np.ndarray]:
+    """For each row, what was done, and the outcome of the option that was taken."""
+    history = {"choice": trials.choice, "state": trials.state, "report": trials.report}
+    taken = trials.choice if trials.second_choice is None else trials.second_choice
+    if len(trials.options) == 1:
+        taken, history["choice"] = np.zeros(len(trials), int), None
+    history["outcome"] = np.where(
+        taken >= 0, trials.outcomes[np.arange(len(trials)), taken], np.nan
+    )
+    return {name: values for name, values in history.items() if values is not None}
+
+
+def subject_index(trials: Trials, subject: object) -> int:
+    if (label := as_text(subject)) not in trials.subjects:
+        raise InputError(
+            f"There is no subject {label!r}. The subjects are {listed(trials.subjects)}."
+        )
+    return trials.subjects.index(label)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """One set of responses, and the history in which they were made.
+
+    In a one-step replicate the responses are predicted but the history is the real one.
+    """
+
+    check: "Check"
+    responses: Mapping[str, np.ndarray]  # "choice", "rt" or "report", by observation
+    history: Mapping[str, np.ndarray]  # see `history_of`, by row
+
+    def now(self, name: str) -> np.ndarray:
+        return self.history[name][self.check.row]
+
+    def previous(self, name: str) -> np.ndarray:
+        """The history on the trial before; missing where an episode starts."""
+        values, row = self.history[name], self.check.row
+        missing = np.nan if values.dtype.kind == "f" else -1
+        return np.where(self.check.position > 0, values[row - 1], missing)
+
+    def table(self) -> pd.DataFrame:
+        """One row for each response, for a user's statistic."""
+        trials = self.check.trials
+        labels = {"choice": trials.options, "state": trials.states}
+        # The outcome that a one-step choice would have had is unknown.
+        known = self.check.kind == "generative" or "choice" not in self.responses
+        columns = [(name, name, values) for name, values in self.responses.items()]
+        columns += [("outcome", "outcome", self.now("outcome"))] * known
+        columns += [(f"previous_{name}", name, self.previous(name)) for name in self.history]
+        table = self.check.design.copy(deep=False)
+        for column, name, values in columns:
+            table[column] = _labelled(labels[name], values) if name in labels else values
+        return table
+
+
+def _labelled(labels: tuple[str, ...], index: np.ndarray) -> "ArrayLike":
+    return pd.array([*labels, None], dtype="str").take(index)
+
+
+class Check:
+    """Predictive draws beside the data, for everyone or for one subject."""
+
+    def __init__(self, source: Source, subject: object = None) -> None:
+        self.model, self.group, groups = _open(source)
+        self.trials, observations = self.model.trials, self.model._observations
+        self.subject = None if subject is None else subject_index(self.trials, subject)
+        self._kept: slice | np.ndarray = slice(None)
+        if self.subject is not None:
+            self._kept = np.flatnonzero(observations.subject == self.subject)
+            if not len(self._kept):
+                raise InputError(f"Subject {as_text(subject)!r} made no response. Pick another.")
+        self.observations = observations.where(np.arange(len(observations))[self._kept])
+        self.row = self.observations.row
+        self.position = self.trials.position[self.row]
+
+        predicted = groups[self.group]
+        self.kind: str = predicted.attrs.get("kind", "one_step")  # as PyMC's own functions draw
+        self.new_payoffs = predicted.attrs.get("payoffs") == "task"
+        self.draws = _flat(predicted[self.model.response.variable])[:, self._kept]
+        own = groups[f"{self.group}_history"] if self.kind == "generative" else {}
+        self._histories = {str(name): _flat(values) for name, values in own.items()}
+        self.observed = Behaviour(
+            self, self._named(self.observations.value), history_of(self.trials)
+        )
+
+    def replicates(self, which: slice = slice(None)) -> Iterator[Behaviour]:
+        for i in range(len(self.draws))[which]:
+            own = {name: values[i] for name, values in self._histories.items()}
+            yield Behaviour(self, self._named(self.draws[i]), own or self.observed.history)
+
+    def need(self, response: str, plot: str) -> None:
+        if response not in self.observed.responses:
+            wanted = {"choice": "choices", "rt": "response times", "report": "reports"}[response]
+            raise InputError(
+                f"{plot} needs a model of {wanted}, and this one explains "
+                f"{self.model.response.kind}. Pick another plot."
+            )
+
+    @property
+    def label(self) -> str:
+        source = self.group.replace("_", " ").capitalize()
+        return f"{source}, {'generative' if self.kind == 'generative' else 'one step ahead'}"
+
+    @cached_property
+    def design(self) -> pd.DataFrame:
+        """The table's columns, less those that hold the real responses and their results."""
+        trials = self.trials
+        real = {column for role in _BEHAVIOURAL for column in trials.columns.get(role, ())}
+        table = trials.table.drop(columns=list(real), errors="ignore").iloc[self.row]
+        table["subject"] = _labelled(trials.subjects, self.observations.subject)
+        if "trial" not in table:
+            table["trial"] = trials.trial[self.row]
+        if trials.states:
+            table["stage"] = self.observations.stage
+        return table.reset_index(drop=True)
+
+    def _named(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        response = self.model.response
+        parts = values.T if response.fields else [values]
+        named = dict(zip(response.fields or [response.variable], parts, strict=True))
+        return {k: v.astype(int) if k == "choice" else v for k, v in named.items()}
+
+
+def _flat(variable: xr.DataArray | xr.DataTree) -> np.ndarray:
+    values = variable.transpose("chain", "draw", ...).to_numpy()
+    return values.reshape(-1, *values.shape[2:])
+
+
+def _open(source: Source) -> tuple[Model, str, Mapping[str, xr.Dataset | xr.DataTree]]:
+    if isinstance(source, Fit):
+        if "posterior_predictive" in source.idata.children:
+            return source.model, "posterior_predictive", source.idata.children
+        from hafvf_pymc.checks.predictive import posterior_groups
+
+        groups = posterior_groups(source, "one_step", DEFAULT_DRAWS, None, 0)
+        return source.model, "posterior_predictive", groups
+    if isinstance(source, xr.DataTree) and "hafvf_model" in source.attrs:
+        for group in ("posterior_predictive", "prior_predictive"):
+            if group in source.children:
+                trials = Trials.from_datatree(source.children["trials"])
+                model = Model._from_specification(trials, json.loads(source.attrs["hafvf_model"]))
+                return model, group, source.children
+    raise InputError(
+        f"Cannot check this {type(source).__name__}. Give the Fit itself, or what "
+        "fit.posterior_predictive() or model.prior_predictive() returned."
+    )

@@ -1,0 +1,140 @@
+"""Draws of behaviour from a prior or a posterior, as ArviZ groups."""
+
+import json
+import math
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from hafvf_pymc.checks.behaviour import history_of
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.fit import Fit, observation_groups
+from hafvf_pymc.pymc_model import observed_dims
+from hafvf_pymc.replay import as_samples, draw_responses
+from hafvf_pymc.specification import check_choice
+
+if TYPE_CHECKING:
+    from hafvf_pymc.model import Model
+
+KINDS = ("one_step", "generative")
+_CELLS = 4_000_000  # trials × options × draws in full precision at a time
+
+type Groups = dict[str, xr.Dataset]
+
+
+def posterior_groups(
+    fit: Fit, kind: str, draws: int | None, task: Any, random_seed: int | None
+) -> Groups:
+    _check(fit.model, kind, 1 if draws is None else draws, task, random_seed)
+    posterior = fit.idata["posterior"].to_dataset()
+    chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
+    wanted = length if draws is None else math.ceil(draws / chains)
+    if length == 1:  # a point estimate plays every replicate
+        posterior = posterior.isel(draw=[0] * wanted).assign_coords(draw=np.arange(wanted))
+    elif wanted < length:
+        posterior = posterior.isel(draw=np.linspace(0, length - 1, wanted).round().astype(int))
+    rng = np.random.default_rng(random_seed)
+    return _predict(fit.model, posterior, "posterior_predictive", kind, task, rng)
+
+
+def prior_groups(
+    model: "Model", kind: str, draws: int, task: Any, random_seed: int | None
+) -> Groups:
+    _check(model, kind, draws, task, random_seed)
+    for_prior, rng = np.random.default_rng(random_seed).spawn(2)
+    samples = model._prior_samples(draws, for_prior)
+    prior = samples.rename(sample="draw").expand_dims(chain=[0]).assign_coords(chain=[0])
+    return {"prior": prior, **_predict(model, prior, "prior_predictive", kind, task, rng)}
+
+
+def as_tree(model: "Model", groups: Groups) -> xr.DataTree:
+    """The groups with all that a plot needs, so that the tree can be saved and used alone."""
+    tree = xr.DataTree.from_dict(groups | observation_groups(model))
+    tree["trials"] = model.trials.to_datatree()
+    specification = model._specification()
+    tree.attrs["hafvf_model"] = json.dumps(specification, default=lambda x: np.asarray(x).tolist())
+    return tree
+
+
+def store(fit: Fit, groups: Groups) -> xr.DataTree:
+    """Put the groups in the fit, in place of an earlier check's, and return them as a tree."""
+    for name, group in groups.items():
+        if name.endswith("_predictive") and f"{name}_history" in fit.idata.children:
+            del fit.idata[f"{name}_history"]
+        fit.idata[name] = xr.DataTree(group)
+    return as_tree(fit.model, groups)
+
+
+def _check(model: "Model", kind: str, draws: Any, task: Any, random_seed: Any) -> None:
+    check_choice("kind of check", kind, KINDS)
+    if not (isinstance(draws, Integral) and draws > 0):
+        raise InputError(f"draws is {draws!r}. Give a whole number from 1 up.")
+    if not (random_seed is None or (isinstance(random_seed, Integral) and random_seed >= 0)):
+        raise InputError(f"random_seed is {random_seed!r}. Give a whole number from 0 up.")
+    if task is not None and kind == "one_step":
+        raise InputError(
+            "A one-step check follows the real history, so it has no use for a task. Leave the "
+            "task out, or ask for kind='generative'."
+        )
+    if task is not None and not hasattr(task, "draw_payoffs"):
+        raise InputError(f"task is {task!r}. Give one from hv.tasks, with the parentheses.")
+    if kind == "generative" and task is None and not can_replay(model):
+        raise InputError(
+            "A generative check needs what each option would have paid, and these trials hold only "
+            "what was seen. Name the `payoffs` columns in read_trials, or pass a `task` from "
+            "hv.tasks. A check of kind='one_step' needs neither."
+        )
+
+
+def can_replay(model: "Model") -> bool:
+    """Whether the table alone lets agents play the task again."""
+    return model.trials.payoffs is not None or len(model.trials.options) == 1
+
+
+def _predict(
+    model: "Model", draws: xr.Dataset, group: str, kind: str, task: Any, rng: np.random.Generator
+) -> Groups:
+    samples, observed = as_samples(draws), model._observations.value
+    count = samples.sizes["sample"]
+    index_type = np.int8 if len(model.trials.options) < 128 else np.int16
+    whole = np.issubdtype(observed.dtype, np.integer) and model.response.variable == "choice"
+    responses = np.empty((count, *observed.shape), index_type if whole else observed.dtype)
+    history: dict[str, np.ndarray] = {}
+    size = max(1, _CELLS // model.trials.outcomes.size)
+    for start in range(0, count, size):
+        part = slice(start, start + size)
+        if kind == "one_step":
+            responses[part] = draw_responses(model, samples.isel(sample=part), rng)
+            continue
+        played = _play(model, samples.isel(sample=part), task, rng)
+        responses[part] = played.responses
+        for i in range(len(played.responses)):
+            for name, values in history_of(played.trials(i)).items():
+                if name not in history:
+                    dtype = values.dtype if values.dtype.kind == "f" else index_type
+                    history[name] = np.empty((count, len(values)), dtype)
+                history[name][start + i] = values
+
+    def dataset(arrays: dict[str, np.ndarray], dims: dict[str, Any]) -> xr.Dataset:
+        coords = {dim: draws[dim].to_numpy() for dim in ("chain", "draw")} | dims
+        shape = [len(labels) for labels in coords.values()]
+        variables = {name: (list(coords), array.reshape(shape)) for name, array in arrays.items()}
+        payoffs = {"payoffs": "table" if task is None else "task"} if history else {}
+        return xr.Dataset(variables, coords, {"kind": kind, **payoffs})
+
+    dims = {dim: np.asarray(model._coords[dim]) for dim in observed_dims(model.response)}
+    groups = {group: dataset({model.response.variable: responses}, dims)}
+    if history:
+        groups[f"{group}_history"] = dataset(history, {"row": model.trials.table.index.to_numpy()})
+    return groups
+
+
+def _play(model: "Model", samples: xr.Dataset, task: Any, rng: np.random.Generator) -> Any:
+    from hafvf_pymc.simulation.play import play
+
+    if task is None:
+        return play(model, samples, rng)
+    payoffs = [task.draw_payoffs(model.trials, rng) for _ in range(samples.sizes["sample"])]
+    return play(model, samples, rng, np.stack(payoffs))

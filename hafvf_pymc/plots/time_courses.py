@@ -1,0 +1,109 @@
+"""Beliefs and learning signals over trials."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from hafvf_pymc.checks.behaviour import subject_index
+from hafvf_pymc.fit import Fit, _probability
+from hafvf_pymc.model import Model
+from hafvf_pymc.plots import style
+from hafvf_pymc.plots.parameters import require_fit
+from hafvf_pymc.plots.style import GREY, INK, Plot, as_text, new_figure
+from hafvf_pymc.trajectories import trajectories as trajectory_table
+from hafvf_pymc.trials import Trials
+
+_SIGNALS = {"expected_w": "Stability, E[w]", "learning_rate": "Learning rate"}
+_MOST_OPTIONS = len(style.PALETTE)
+
+
+def trajectories(fit: Fit, *, subject: object = None, draws: int = 100, prob: float = 0.9) -> Plot:
+    """Each option's expected outcome before each trial, and E[w] and the learning rate after it.
+
+    The last two are those of the option taken, and are shown if the learner has them.
+
+    Args:
+        subject: a subject's label, for posterior means and intervals beside the outcomes seen. By
+            default, lines are means over subjects, and bands hold `prob` of the subjects.
+        draws: how many posterior draws to average.
+    """
+    model, prob = require_fit(fit).model, _probability(prob)
+    index = None if subject is None else subject_index(model.trials, subject)
+    title = f"Trajectories: {style.whom(model.trials.subjects, index)}"
+    if index is not None:
+        model = _one_subject(model, index)
+    trials, alone = model.trials, len(model.trials.subjects) == 1
+    table = trajectory_table(model, fit._samples(draws), True, prob)
+    second = [
+        o for i, o in enumerate(trials.options) if trials.states and trials.option_state[i] >= 0
+    ]  # type: ignore[index]
+    taken = table[table["chosen"] | (len(trials.options) == 1)]
+    taken = taken[taken["option"].isin(second)] if second else taken
+    signals = [name for name in _SIGNALS if name in table]
+
+    figure, panels = new_figure(1 + len(signals), columns=1, size=(8.5, 1.6), sharex=True)
+    figure.set_figheight(3.3 + 1.4 * len(signals))
+    panels[0].get_gridspec().set_height_ratios([1.8, *[1] * len(signals)])  # type: ignore[union-attr]
+    counts = taken["option"].value_counts().reindex(second or trials.options, fill_value=0)
+    shown = counts.index[counts.index.isin(counts.nlargest(_MOST_OPTIONS).index)]
+    for i, option in enumerate(shown):
+        own = table[table["option"] == option]
+        label = "Belief" if len(trials.options) == 1 else f"Option {as_text(option)}"
+        _course(panels[0], own, "value", style.colour(i), label, prob)
+        if alone:
+            panels[0].plot(
+                own["trial"], own["outcome"], ".", color=style.colour(i), ms=4, alpha=0.7
+            )
+    panels[0].set_ylabel("Expected outcome")
+    for panel, name in zip(panels[1:], signals, strict=True):
+        _course(panel, taken, name, INK, None, prob)
+        panel.set_ylabel(_SIGNALS[name])
+    if alone:
+        _annotate(panels, trials)
+    spread = "interval" if alone else "of subjects"
+    panels[0].fill_between([], [], color=GREY, alpha=0.4, lw=0, label=f"{100 * prob:g}% {spread}")
+    panels[-1].set_xlabel("Trial")
+    panels[-1].xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    panels[-1].set_xlim(0, trials.trial.max() + 1)
+    figure.align_ylabels()
+    style.caption(figure, title)
+    figure.table = table
+    return figure
+
+
+def _course(
+    panel: Axes, rows: pd.DataFrame, name: str, colour: str, label: str | None, prob: float
+) -> None:
+    by_trial = rows.groupby("trial")
+    mean = by_trial[name].mean()
+    if rows["subject"].nunique() == 1:
+        lower, upper = (by_trial[f"{name}_{end}"].mean() for end in ("lower", "upper"))
+    else:
+        lower, upper = (by_trial[name].quantile((1 + side * prob) / 2) for side in (-1, 1))
+    panel.fill_between(mean.index, lower, upper, color=colour, alpha=0.17, lw=0)
+    panel.plot(mean.index, mean, color=colour, lw=1.2, label=label)
+
+
+def _annotate(panels: list[Axes], trials: Trials) -> None:
+    panels[0].plot([], [], ".", color=GREY, label="Outcome seen")
+    if trials.report is not None:
+        panels[0].plot(trials.trial, trials.report, color=style.VERMILION, lw=0.7, label="Report")
+    for trial in trials.trial[trials.position == 0][1:]:
+        for panel in panels:
+            panel.axvline(trial - 0.5, color=GREY, lw=0.8, ls="--", label="Reset")
+
+
+def _one_subject(model: Model, subject: int) -> Model:
+    """A view of the model whose episodes are one subject's, and which reads the same draws."""
+    view = copy(model)
+    view.trials = model.trials.select([model.trials.subjects[subject]])
+    view._tiers = {}
+    for name, tier in model._tiers.items():
+        own = np.flatnonzero(tier.subject == subject)
+        within = None if tier.within is None else tier.within[own]
+        view._tiers[name] = replace(tier, subject=tier.subject[own], within=within)
+    return view
