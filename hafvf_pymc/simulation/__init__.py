@@ -1,0 +1,1 @@
+"""Agents that play a task and learn from their own choices."""

@@ -1,0 +1,53 @@
+"""What an agent is shown when it chooses otherwise than the subject did."""
+
+import numpy as np
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.trials import Trials
+
+
+def paying_choice(trials: Trials) -> np.ndarray:
+    return trials.choice if trials.second_choice is None else trials.second_choice
+
+
+def shown(trials: Trials, rows: np.ndarray, paid: np.ndarray) -> np.ndarray:
+    """(entry, option): the outcomes seen at these rows if `paid` is chosen.
+
+    The new choice and the subject's trade places, so that "the chosen only", "all on offer" and
+    "none" each stay as they were.
+    """
+    before, old = ~np.isnan(trials.outcomes[rows]), paying_choice(trials)[rows]
+    seen = before.copy()
+    moved = np.flatnonzero((old >= 0) & (paid != old))
+    seen[moved, paid[moved]] = before[moved, old[moved]]
+    seen[moved, old[moved]] = before[moved, paid[moved]]
+    if (home := trials.option_state) is not None:
+        whole_state = moved[(before[moved] == (home[old[moved], None] == home)).all(axis=1)]
+        seen[whole_state] = home[paid[whole_state], None] == home
+    return seen
+
+
+def checked_payoffs(trials: Trials, payoffs: np.ndarray | None, n_samples: int) -> np.ndarray:
+    """(sample, row, option), with a value wherever an agent could be shown one."""
+    seen = ~np.isnan(trials.outcomes)
+    reachable = trials.offered if trials.option_state is None else trials.option_state >= 0
+    free = (paying_choice(trials) >= 0) & seen.any(axis=1)
+    needed = np.where(free[:, None], reachable | seen, seen)
+    if payoffs is None:
+        payoffs = trials.outcomes if trials.payoffs is None else trials.payoffs
+    payoffs, shape = np.asarray(payoffs, float), (n_samples, *seen.shape)
+    if payoffs.shape not in (shape, shape[1:]):
+        raise InputError(
+            f"The payoffs have the shape {payoffs.shape}. Give (row, option) = {shape[1:]}, or "
+            f"(sample, row, option) = {shape}."
+        )
+    lacking = needed & ~np.isfinite(payoffs).reshape(-1, *seen.shape).all(axis=0)
+    if lacking.any():
+        row, option = np.argwhere(lacking)[0]
+        raise InputError(
+            "Agents can play this task only if it is known what each option would have paid, but "
+            f"nothing says so for option {trials.options[option]!r} at trial {trials.trial[row]} "
+            f"of subject {trials.subjects[trials.subject[row]]!r}. Name the `payoffs` columns in "
+            "read_trials, or give a task from hv.tasks to draw them."
+        )
+    return np.broadcast_to(payoffs, shape)

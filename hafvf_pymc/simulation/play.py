@@ -1,0 +1,204 @@
+"""The agents of each draw play a model's task again, and learn from their own choices."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.learners.base import Feedback
+from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.observations import situation_data
+from hafvf_pymc.responses.base import Response, pick
+from hafvf_pymc.simulation.feedback import checked_payoffs, paying_choice, shown
+from hafvf_pymc.simulation.stepper import stepper
+from hafvf_pymc.trials import Trials
+
+if TYPE_CHECKING:
+    from hafvf_pymc.model import Model
+
+CHUNK_ROWS = 2_000_000  # trials × draws at a time; about 150 MB at the peak
+CHUNK_AGENTS = 20_000  # episodes × draws at a time
+
+
+@dataclass(frozen=True)
+class Played:
+    """What the agents did.
+
+    Attributes:
+        responses: (sample, observation[, field]), aligned with the model's observations.
+    """
+
+    responses: np.ndarray
+    _model: "Model"  # with every response scored
+    _every_response: np.ndarray
+    _states: np.ndarray | None
+    _payoffs: np.ndarray
+
+    def trials(self, index: int) -> Trials:
+        """The study that one draw's agents made. Its `table` is still that of the template."""
+        template, made = self._model.trials, self._model._observations
+        parts = _parts(self._model.response, self._every_response[index])
+        changes: dict[str, Any] = {"rt": None, "report": None, "payoffs": self._payoffs[index]}
+        for name in parts.keys() - {"choice"}:
+            changes[name] = np.full(len(template), np.nan)
+            changes[name][made.row] = parts[name]
+        for stage, name in enumerate(("choice", "second_choice"), start=1):
+            if "choice" in parts and getattr(template, name) is not None:
+                changes[name], here = getattr(template, name).copy(), made.stage == stage
+                changes[name][made.row[here]] = parts["choice"][here]
+        if self._states is not None:
+            changes["state"] = self._states[index].astype(int)
+        played = replace(template, **changes)
+        seen = shown(template, np.arange(len(template)), paying_choice(played))
+        return replace(played, outcomes=np.where(seen, self._payoffs[index], np.nan))
+
+
+def play(
+    model: "Model",
+    samples: xr.Dataset,
+    rng: np.random.Generator,
+    payoffs: np.ndarray | None = None,
+) -> Played:
+    """Play the model's trials under each draw along the dim `sample`.
+
+    Offers, missed trials, resets and the pattern of feedback stay as they were. So does a choice
+    that the model cannot score, such as one that lacks its response time.
+
+    Args:
+        payoffs: what each option pays, (row, option) or (sample, row, option). By default, the
+            trials' own.
+    """
+    trials, total = model.trials, samples.sizes["sample"]
+    payoffs = checked_payoffs(trials, payoffs, total)
+    whole = model if model._scored is None else model._with(trials, scored=None)
+    made = whole._observations
+    responses = np.empty((total, *made.value.shape), made.value.dtype)
+    states = None if trials.state is None else np.tile(trials.state.astype(np.int16), (total, 1))
+    size = max(1, min(CHUNK_ROWS // len(trials), CHUNK_AGENTS // (trials.episode.max() + 1)))
+    for start in range(0, total, size):
+        part = slice(start, start + size)
+        values = whole._values(samples.isel(sample=part))
+        reached = None if states is None else states[part]
+        _Agents(whole, values, rng, responses[part], reached).run(payoffs[part])
+    scored = slice(None) if whole is model else np.isin(made.row, model._observations.row)
+    return Played(responses[:, scored], whole, responses, states, payoffs)
+
+
+def _parts(response: Response, values: np.ndarray) -> dict[str, np.ndarray]:
+    """Responses by the role of their fields in a table."""
+    if response.fields:
+        parts = dict(zip(response.fields, np.moveaxis(values, -1, 0), strict=True))
+    else:
+        parts = {response.variable: values}
+    if foreign := parts.keys() - {"choice", "rt", "report"}:
+        raise InputError(
+            f"{type(response).__name__} gives {foreign.pop()!r}, which trials cannot hold. Call "
+            "its `variable`, or each of its `fields`, 'choice', 'rt' or 'report'."
+        )
+    return parts
+
+
+class _Agents:
+    """One agent per draw and episode. They write into `responses` and `states`."""
+
+    def __init__(
+        self,
+        model: "Model",
+        values: dict[str, np.ndarray],
+        rng: np.random.Generator,
+        responses: np.ndarray,
+        states: np.ndarray | None,
+    ) -> None:
+        self.model, self.trials, self.rng = model, model.trials, rng
+        self.responses, self.states = responses, states
+        self.stepper = stepper(model._agent)
+        self.values = {each.name: values[each.name] for each in model.response.parameters()}
+        learned = {each.name: values[each.name].ravel() for each in model._agent.learner_parameters}
+        self.p = self.stepper.prepare(learned)
+        self.state = self.stepper.start(self.p)
+        self.shape = (len(responses), self.trials.episode.max() + 1)
+        self.options = np.arange(len(self.trials.options))
+        self.last_choice, self.last_report = np.full(self.shape, -1), np.full(self.shape, np.nan)
+        made = model._observations
+        self.observation = np.full((2, len(self.trials)), -1)  # by stage and row
+        self.observation[made.stage - 1, made.row] = np.arange(len(made))
+
+    def run(self, payoffs: np.ndarray) -> None:
+        lengths = np.bincount(self.trials.episode)
+        starts = np.cumsum(lengths) - lengths
+        for position in range(lengths.max()):
+            rows = starts[lengths > position] + position
+            if self.model.response.after_outcome:
+                unchosen = np.tile(self.trials.choice[rows], (self.shape[0], 1))
+                self._learn(rows, [unchosen], payoffs[:, rows])
+                self._act(rows)
+            else:
+                self._learn(rows, self._act(rows), payoffs[:, rows])
+
+    def _act(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The choices of each stage, (draw, row)."""
+        trials, episodes = self.trials, self.trials.episode[rows]
+        beliefs = {
+            name: value.T.reshape(*self.shape, -1)
+            for name, value in self.stepper.read(self.state, self.p).items()
+        }
+        last = self.last_choice[:, episodes]
+        offered = np.broadcast_to(trials.offered[rows], (*last.shape, len(self.options)))
+        first = self._respond(0, rows, beliefs, offered, last, trials.choice)
+        self.last_choice[:, episodes] = np.where(first >= 0, first, last)
+        if self.states is None or trials.second_choice is None:
+            return [first]
+        assert isinstance(self.model.learner, TwoStage)
+        chances, state = np.array(self.model.learner.transitions), self.states[:, rows]
+        state = np.where((first >= 0) & (state >= 0), pick(self.rng, chances[first]), state)
+        self.states[:, rows] = state
+        offered, none = state[..., None] == trials.option_state, np.full_like(last, -1)
+        return [first, self._respond(1, rows, beliefs, offered, none, trials.second_choice)]
+
+    def _respond(
+        self,
+        stage: int,
+        rows: np.ndarray,
+        beliefs: dict[str, np.ndarray],
+        offered: np.ndarray,
+        last: np.ndarray,
+        template: np.ndarray,
+    ) -> np.ndarray:
+        choice = np.tile(template[rows], (self.shape[0], 1))
+        active = self.observation[stage, rows] >= 0
+        if not active.any():
+            return choice
+        index, episodes = self.observation[stage, rows[active]], self.trials.episode[rows[active]]
+        flat = (-1, len(self.options))
+        situation = situation_data(
+            offered[:, active].reshape(flat),
+            last[:, active].reshape(-1, 1) == self.options,
+            self.last_report[:, episodes].ravel(),
+            self.model._units,
+        )
+        law = self.stepper.law(
+            {name: value[:, episodes].reshape(flat) for name, value in beliefs.items()},
+            situation,
+            {name: value[:, index].ravel() for name, value in self.values.items()},
+        )
+        drawn = self.model.response.draw(self.rng, *law.values())
+        drawn = drawn.reshape(self.shape[0], len(index), *drawn.shape[1:])
+        self.responses[:, index] = drawn
+        parts = _parts(self.model.response, drawn)
+        if "choice" in parts:
+            choice[:, active] = parts["choice"]
+        if "report" in parts:
+            self.last_report[:, episodes] = parts["report"]
+        return choice
+
+    def _learn(self, rows: np.ndarray, choices: list[np.ndarray], payoffs: np.ndarray) -> None:
+        episodes, shape = self.trials.episode[rows], (*self.shape, len(self.options))
+        seen = shown(self.trials, np.tile(rows, self.shape[0]), choices[-1].ravel())
+        outcomes, chosen = np.full(shape, np.nan), np.zeros(shape)
+        standard = self.model._units.to_standard(payoffs, "outcome")
+        outcomes[:, episodes] = np.where(seen.reshape(payoffs.shape), standard, np.nan)
+        chosen[:, episodes] = sum(choice[..., None] == self.options for choice in choices)
+        packed = Feedback.pack(*(each.reshape(-1, shape[-1]).T for each in (outcomes, chosen)))
+        self.state = self.stepper.learn(self.state, {"feedback": packed}, self.p)

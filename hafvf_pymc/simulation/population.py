@@ -1,0 +1,67 @@
+"""The true parameters of simulated subjects: given, or drawn from a fit."""
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hafvf_pymc.errors import DataWarning, InputError
+from hafvf_pymc.tasks import Task
+
+if TYPE_CHECKING:
+    from hafvf_pymc.fit import Fit
+
+
+def given_values(
+    parameters: Mapping[str, Any], subjects: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Each parameter as one number for all, or as a vector over subjects."""
+    values = {}
+    for name, given in parameters.items():
+        drawn = given.rvs(size=subjects, random_state=rng) if hasattr(given, "rvs") else given
+        try:
+            value = np.asarray(drawn, float)
+        except (TypeError, ValueError):
+            value = np.array(np.nan)
+        if value.shape not in ((), (subjects,)) or not np.isfinite(value).all():
+            raise InputError(
+                f"{name} needs one number, one for each of the {subjects} subjects, or a SciPy "
+                "distribution to draw them from. A prior belongs in `priors`."
+            )
+        values[name] = value
+    return values
+
+
+def fitted_values(fit: "Fit", subjects: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """New subjects from the group of one posterior draw.
+
+    Each takes the place of a fitted subject, and with it any effects between subjects and any
+    value that has no group.
+    """
+    model, samples = fit.model, fit._samples()
+    fitted = len(model.trials.subjects)
+    copies = np.full(-(-subjects // fitted), rng.integers(samples.sizes["sample"]))
+    draws = model._new_subjects(samples.isel(sample=copies), rng)
+    kept = np.sort(rng.choice(len(copies) * fitted, subjects, replace=False))
+    values = {}
+    for name, tier in model._tiers.items():
+        if not tier.parameter.sampled:
+            values[name] = np.array(tier.parameter.as_prior(model._units))
+        elif "subject" in draws[name].dims:
+            values[name] = draws[name].transpose("sample", "subject").to_numpy().ravel()[kept]
+        else:
+            values[name] = np.array(draws[name][0])
+    return values
+
+
+def doubt_units(fit: "Fit", task: Task) -> None:
+    units, (centre, scale) = fit.model._units, task.outcome_scale
+    if not 0.55 < scale / units.scale < 1.8 or abs(centre - units.centre) > 1.5 * units.scale:
+        warnings.warn(
+            f"The fit's parameters are for outcomes of about {units.centre:.3g} ± "
+            f"{units.scale:.3g}, but the task pays {centre:.3g} ± {scale:.3g}. They are used as "
+            "they are, so give the task in the units of the fitted study.",
+            DataWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,196 @@
+"""`simulate`: a study that never took place, with its true parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.learners.base import Learner
+from hafvf_pymc.learners.hafvf import HAFVF
+from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.model import Model
+from hafvf_pymc.priors import settle
+from hafvf_pymc.responses.base import Response
+from hafvf_pymc.responses.diffusion import Diffusion
+from hafvf_pymc.responses.report import Report
+from hafvf_pymc.responses.softmax import Softmax
+from hafvf_pymc.simulation.play import play
+from hafvf_pymc.simulation.population import doubt_units, fitted_values, given_values
+from hafvf_pymc.simulation.template import as_table, lay_out
+from hafvf_pymc.tasks import Task, TwoStep, named
+from hafvf_pymc.tasks.base import check_count
+from hafvf_pymc.trials import Trials
+
+if TYPE_CHECKING:
+    from hafvf_pymc.fit import Fit
+
+DEFAULT_TRIALS = 200
+MAX_RT = 10.0  # seconds; the range of lapses, unless the response gives its own
+
+
+def simulate(
+    task: Task | str,
+    learner: Learner | None = None,
+    response: Response | None = None,
+    *,
+    subjects: int = 30,
+    trials: int | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    priors: Mapping[str, Any] | None = None,
+    fit: "Fit | None" = None,
+    covariates: Mapping[str, Any] | None = None,
+    random_seed: int | None = None,
+) -> pd.DataFrame:
+    """Let agents play a task. Returns a table for `read_trials`, with `true_<parameter>` columns.
+
+    Args:
+        task: from `hv.tasks`, or its name.
+        learner: `HAFVF()` by default.
+        response: `Softmax()` by default, or `Report()` for a task of estimation.
+        trials: for each subject; 200 by default, or the whole of a `Schedule`.
+        parameters: by name, in the outcomes' units: one number for all, one for each subject, or
+            a SciPy distribution. The rest come from the fit, or else from their priors: first a
+            group is drawn, and then its subjects.
+        priors: as in `Model`.
+        fit: use its learner and response, and new subjects from the group of one of its draws.
+        covariates: columns to add, with a value for each subject, such as the group.
+    """
+    rng = np.random.default_rng(checked_seed(random_seed))
+    scale, fitted = None, {}
+    if fit is not None:
+        if not hasattr(fit, "idata") or not (learner is response is priors is None):
+            raise InputError(
+                "`fit` takes a Fit, which sets the learner, the response and the priors. Leave "
+                "those out; `parameters` can still change single values."
+            )
+        learner, response = fit.model.learner, fit.model.response
+        if isinstance(learner, TwoStage):
+            learner = learner.learner
+        scale = (fit.model._units.centre, fit.model._units.scale)
+        fitted = fitted_values(fit, check_count("subjects", subjects), rng)
+    setup = Setup.of(task, learner, response, priors, scale)
+    if fit is not None:
+        doubt_units(fit, setup.task)
+    study = setup.run(subjects, trials, fitted | setup.expand(parameters), rng)
+    table = as_table(study.trials, setup.task.feedback == "all")
+    added = {f"true_{name}": values for name, values in study.by_subject().items()}
+    for name, values in ({} if covariates is None else covariates).items():
+        if name in table or name in added:
+            raise InputError(f"The table has a column {name!r} already. Rename the covariate.")
+        if np.shape(values) != (subjects,):
+            raise InputError(
+                f"The covariate {name!r} needs a value for each of {subjects} subjects."
+            )
+        table[name] = np.asarray(values)[study.trials.subject]
+    return table.assign(**{name: values[study.trials.subject] for name, values in added.items()})
+
+
+def checked_seed(random_seed: int | None) -> int | None:
+    return None if random_seed is None else check_count("random_seed", random_seed, 0)
+
+
+@dataclass(frozen=True)
+class Study:
+    trials: Trials
+    truth: xr.Dataset  # named as in a posterior; without group values for parameters given
+
+    def by_subject(self) -> dict[str, np.ndarray]:
+        shape = len(self.trials.subjects)
+        return {k: np.broadcast_to(self.truth[k], shape) for k in self.truth.attrs["parameters"]}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A model pinned to a task, so that nothing in its prior depends on the data drawn."""
+
+    task: Task
+    learner: Learner
+    response: Response
+    outcome_scale: tuple[float, float]
+    priors: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        task: Task | str,
+        learner: Learner | None = None,
+        response: Response | None = None,
+        priors: Mapping[str, Any] | None = None,
+        outcome_scale: tuple[float, float] | None = None,
+    ) -> "Setup":
+        task = named(task) if isinstance(task, str) else task
+        if not isinstance(task, Task):
+            raise InputError(
+                f"{task!r} is not a task. Give one such as hv.tasks.Reversal(), or "
+                "hv.tasks.Schedule(table) for your own."
+            )
+        learner, estimates = learner or HAFVF(), len(task.labels) == 1
+        response = response or (Report() if estimates else Softmax())
+        if isinstance(response, Response) and estimates != (response.variable == "report"):
+            wanted = "estimates. Use Report()" if estimates else "choices. Use Softmax(), say"
+            raise InputError(f"{type(task).__name__} asks for {wanted}.")
+        if isinstance(response, Report) and response.limits is None:
+            response = replace(response, limits=task.report_limits)
+        if isinstance(response, Diffusion) and response.max_rt is None:
+            response = replace(response, max_rt=MAX_RT)
+        if isinstance(task, TwoStep) and isinstance(learner, Learner):
+            learner = _two_stage(learner, task)
+        return cls(task, learner, response, outcome_scale or task.outcome_scale, dict(priors or {}))
+
+    def expand(self, parameters: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The parameters with shorthands such as `phi0` spelled out."""
+        given = {} if parameters is None else dict(parameters)
+        return self.learner.expand_priors(given) if isinstance(self.learner, Learner) else given
+
+    def length(self, trials: int | None) -> int:
+        default = self.task.length or DEFAULT_TRIALS
+        return default if trials is None else check_count("trials", trials)
+
+    def model(self, trials: Trials, **priors: Any) -> Model:
+        chosen = self.expand(self.priors) | priors
+        return Model(
+            trials, self.learner, self.response, priors=chosen, outcome_scale=self.outcome_scale
+        )
+
+    def run(
+        self,
+        subjects: int,
+        trials: int | None,
+        parameters: Mapping[str, Any],
+        rng: np.random.Generator,
+    ) -> Study:
+        template = lay_out(self.task, check_count("subjects", subjects), self.length(trials), rng)
+        given = given_values(parameters, subjects, rng)
+        model = self.model(template)
+        for end in (np.min, np.max):  # refuses unknown names and values out of range
+            ends = {name: float(end(value)) for name, value in given.items()}
+            settle(model._agent.parameters, ends, model._units, subjects)
+        if given:
+            unused = {each.name for each in model._agent.parameters if each.pooling == "unused"}
+            held = {
+                name: "independent" if value.ndim and name not in unused else float(value.flat[0])
+                for name, value in given.items()
+            }
+            model = self.model(template, **held)
+        samples = model._prior_samples(1, rng)
+        for name, tier in model._tiers.items():
+            if name in given or not tier.parameter.sampled:
+                value = np.asarray(given.get(name, tier.parameter.as_prior(model._units)))
+                samples[name] = (("sample", "subject")[: value.ndim + 1], value[None])
+        truth = samples.isel(sample=0, drop=True).assign_attrs(parameters=list(model._tiers))
+        return Study(play(model, samples, rng).trials(0), truth)
+
+
+def _two_stage(learner: Learner, task: TwoStep) -> TwoStage:
+    if not isinstance(learner, TwoStage):
+        learner = TwoStage(learner)
+    if learner.transitions is not None and not (
+        np.shape(learner.transitions) == (2, 2)
+        and np.allclose(learner.transitions, task.transitions)
+    ):
+        raise InputError("The learner's transitions are not the task's. Leave them out.")
+    return replace(learner, transitions=task.transitions)

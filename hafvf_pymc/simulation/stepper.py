@@ -1,0 +1,55 @@
+"""An agent's own definitions, run one trial at a time on arrays."""
+
+from functools import lru_cache
+
+import pytensor.tensor as pt
+
+from hafvf_pymc.agent import Agent
+from hafvf_pymc.eager import Eager
+from hafvf_pymc.learners.base import Feedback, Tensors
+
+
+class Stepper:
+    """Each attribute maps dicts of arrays to a dict of arrays."""
+
+    def __init__(self, agent: Agent) -> None:
+        learner, n_options = agent.learner, agent.n_options
+        like_p = agent.prepare({each.name: pt.dvector() for each in agent.learner_parameters})
+        like_state = learner.initial_state(like_p, n_options)
+
+        def restored(state: Tensors) -> Tensors:
+            return _shaped({name: state[f"state_{name}"] for name in like_state}, like_state)
+
+        def start(p: Tensors) -> Tensors:
+            return _stored(learner.initial_state(_shaped(p, like_p), n_options))
+
+        def read(state: Tensors, p: Tensors) -> Tensors:
+            beliefs = learner.beliefs(restored(state), _shaped(p, like_p))
+            return {name: beliefs[name] for name in agent.response.reads}
+
+        def law(beliefs: Tensors, data: Tensors, p: Tensors) -> Tensors:
+            beliefs = {k: pt.specify_shape(v, (None, n_options)) for k, v in beliefs.items()}
+            return {str(i): part for i, part in enumerate(agent.respond(beliefs, data, p))}
+
+        def learn(state: Tensors, data: Tensors, p: Tensors) -> Tensors:
+            feedback = Feedback(pt.specify_shape(data["feedback"], (4, n_options, None)))
+            return _stored(learner.step(restored(state), feedback, _shaped(p, like_p)))
+
+        self.prepare = Eager(agent.prepare)
+        self.start, self.read, self.law, self.learn = map(Eager, (start, read, law, learn))
+
+
+@lru_cache(maxsize=16)
+def stepper(agent: Agent) -> Stepper:
+    return Stepper(agent)
+
+
+def _shaped(tensors: Tensors, templates: Tensors) -> Tensors:
+    """Restore the static shapes that a learner sees inside the scan."""
+    shapes = {name: pt.as_tensor(each).type.shape for name, each in templates.items()}
+    return {k: pt.specify_shape(v, shapes[k]) if v.ndim else v for k, v in tensors.items()}
+
+
+def _stored(state: Tensors) -> Tensors:
+    """Prefixed, because PyTensor refuses a variable's name if it looks like a dtype."""
+    return {f"state_{name}": value.astype("float64") for name, value in state.items()}

@@ -1,0 +1,84 @@
+"""A task laid out as trials, before anybody has played it, and played trials as a table."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.tables.limits import check_padded, check_rows
+from hafvf_pymc.tasks import Task, TwoStep
+from hafvf_pymc.tasks.base import mean_columns
+from hafvf_pymc.trials import Trials
+
+
+def lay_out(task: Task, subjects: int, length: int, rng: np.random.Generator) -> Trials:
+    """Trials with payoffs, and placeholders for the responses that show what will be seen."""
+    n, labels = subjects * length, task.labels
+    check_rows(n, "The simulated study")
+    check_padded(length, subjects, len(labels))
+    means, columns = task.hidden(subjects, length, rng)
+    means, columns = means.reshape(n, -1), {k: v.ravel() for k, v in columns.items()}
+    payoffs = task.pay(means, columns, rng)
+    offered = np.stack([columns.get(f"offered_{k}", np.ones(n)) > 0 for k in labels], axis=1)
+    names = tuple(f"s{i:0{len(str(subjects))}}" for i in range(1, subjects + 1))
+    subject, trial = np.repeat(np.arange(subjects), length), np.tile(np.arange(length), subjects)
+
+    table = {"subject": np.array(names)[subject], "trial": trial + 1}
+    table |= dict(zip(mean_columns(labels), means.T, strict=True))
+    choice, seen = np.full(n, -1), offered
+    if len(labels) > 1:
+        table["best"] = np.array(labels)[np.where(offered, means, -np.inf).argmax(axis=1)]
+        choice = offered.argmax(axis=1)
+        if task.feedback == "chosen":
+            seen = choice[:, None] == np.arange(len(labels))
+    trials = Trials(
+        table=pd.DataFrame(table | columns),
+        subjects=names,
+        options=labels,
+        subject=subject,
+        episode=np.cumsum((trial == 0) | (columns.get("reset", 0) > 0)) - 1,
+        choice=choice,
+        offered=offered,
+        outcomes=np.where(seen, payoffs, np.nan),
+        payoffs=payoffs,
+        rt=np.zeros(n),
+        report=np.zeros(n) if len(labels) == 1 else None,
+    )
+    return _with_first_stage(trials) if isinstance(task, TwoStep) else trials
+
+
+def _with_first_stage(second: Trials) -> Trials:
+    def widened(values: Any) -> np.ndarray:
+        return np.pad(values, [(0, 0), (2, 0)], constant_values=np.nan)
+
+    option_state = np.array([-1, -1, 0, 0, 1, 1])
+    return replace(
+        second,
+        options=("A", "B", *second.options),
+        offered=np.tile(option_state < 0, (len(second), 1)),
+        outcomes=widened(second.outcomes),
+        payoffs=widened(second.payoffs),
+        states=("X", "Y"),
+        option_state=option_state,
+        state=np.zeros(len(second), int),
+        second_choice=second.choice + 2,
+    )
+
+
+def as_table(trials: Trials, every_outcome: bool) -> pd.DataFrame:
+    """Played trials under the column names that `read_trials` finds by itself."""
+    assert trials.payoffs is not None
+    options, paid = np.array(trials.options), np.maximum(trials.choice, 0)
+    played: dict[str, Any] = {"choice": options[paid]} if len(options) > 1 else {}
+    if trials.second_choice is not None:
+        paid = trials.second_choice
+        played |= {"state": np.array(trials.states)[trials.state], "second_choice": options[paid]}
+    played["outcome"] = trials.outcomes[np.arange(len(trials)), paid]
+    played |= {k: v for k, v in [("rt", trials.rt), ("report", trials.report)] if v is not None}
+    paying = np.flatnonzero(~np.isnan(trials.payoffs).all(axis=0)) if len(options) > 1 else []
+    if every_outcome:
+        played |= {f"outcome_{options[k]}": trials.outcomes[:, k] for k in paying}
+    played |= {f"payoff_{options[k]}": trials.payoffs[:, k] for k in paying}
+    table = trials.table
+    return pd.concat([table.iloc[:, :2], pd.DataFrame(played), table.iloc[:, 2:]], axis=1)

@@ -1,0 +1,43 @@
+"""Tasks for agents to play. docs/simulation.md describes them."""
+
+from dataclasses import fields
+from typing import Any
+
+from hafvf_pymc.specification import unknown
+from hafvf_pymc.tasks.bandits import Restless, Reversal, TwoStep
+from hafvf_pymc.tasks.base import Task
+from hafvf_pymc.tasks.estimation import ChangePoint, Oddball
+from hafvf_pymc.tasks.schedule import Schedule
+
+__all__ = [
+    "NAMES",
+    "ChangePoint",
+    "Oddball",
+    "Restless",
+    "Reversal",
+    "Schedule",
+    "Task",
+    "TwoStep",
+    "named",
+]
+
+_BY_NAME: dict[str, Any] = {
+    "reversal": Reversal,
+    "restless": Restless,
+    "change-point": ChangePoint,
+    "oddball": Oddball,
+    "two-step": TwoStep,
+}
+NAMES = tuple(_BY_NAME)
+
+
+def named(name: str, **options: Any) -> Task:
+    """The task with one of the `NAMES`, and these options."""
+    key = str(name).lower().replace("_", "-").replace("two-stage", "two-step")
+    if key not in _BY_NAME:
+        raise unknown("task", name, NAMES)
+    known = [field.name for field in fields(_BY_NAME[key])]
+    for option in options:
+        if option not in known:
+            raise unknown(f"option of the {key} task", option, known)
+    return _BY_NAME[key](**options)

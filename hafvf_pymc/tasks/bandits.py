@@ -1,0 +1,230 @@
+"""Tasks of choice."""
+
+import math
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+import numpy as np
+from scipy.signal import lfilter
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.specification import check_choice
+from hafvf_pymc.tables.labels import as_label, listed
+from hafvf_pymc.tasks.base import (
+    Columns,
+    Task,
+    check_count,
+    check_number,
+    pay_binary,
+    reflect,
+    settle_range,
+)
+from hafvf_pymc.trials import Trials
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reversal(Task):
+    """One option is the best, until another takes its place without notice.
+
+    Args:
+        options: how many there are.
+        high, low: the chance of a win for the best option and for the others; with `sd`, their
+            mean payoffs.
+        sd: makes payoffs normal, with this sd.
+        outcomes: the payoffs of a loss and a win, if there is no `sd`.
+        blocks: the numbers of trials between reversals, repeated as needed. The default is a
+            stable phase and then a volatile one.
+        feedback: whether the "chosen" option's payoff is shown, or "all".
+        best: the column that names the best option, for `draw_payoffs`.
+    """
+
+    options: int = 2
+    high: float = 0.8
+    low: float = 0.2
+    sd: float | None = None
+    outcomes: tuple[float, float] = (0.0, 1.0)
+    blocks: tuple[int, ...] = (40, 15, 15, 15, 15)
+    feedback: str = "chosen"
+    best: str = "best"
+
+    def __post_init__(self) -> None:
+        _check_bandit(self.options, self.feedback)
+        settle_range(self, "outcomes")
+        for name in ("high", "low"):
+            check_number(name, getattr(self, name), *((0, 1) if self.sd is None else ()))
+        if self.sd is not None:
+            check_number("sd", self.sd, 0)
+        if self.low >= self.high:
+            raise InputError(f"low is {self.low:g}. Give less than high, which is {self.high:g}.")
+        blocks = self.blocks if np.iterable(self.blocks) and len(self.blocks) else [self.blocks]
+        lengths = tuple(check_count("A block's length", each) for each in blocks)
+        object.__setattr__(self, "blocks", lengths)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(ascii_uppercase[: self.options])
+
+    @property
+    def outcome_scale(self) -> tuple[float, float]:
+        if self.sd is None:
+            return _binary_scale(self.outcomes)
+        return (self.high + self.low) / 2, math.hypot((self.high - self.low) / 2, self.sd)
+
+    def hidden(
+        self, subjects: int, trials: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        lengths = np.resize(self.blocks, trials)
+        block = np.searchsorted(np.cumsum(lengths), np.arange(trials), side="right")
+        moves = rng.integers(1, self.options, (subjects, block[-1] + 1))
+        best = (rng.integers(self.options, size=(subjects, 1)) + moves.cumsum(1)) % self.options
+        stable = lengths[block] >= (min(self.blocks) + max(self.blocks)) / 2
+        columns = {
+            "change": np.diff(block, prepend=0),
+            "phase": np.where(stable, "stable", "volatile"),
+        }
+        return self._means(best[:, block]), {
+            name: np.tile(values, (subjects, 1)) for name, values in columns.items()
+        }
+
+    def pay(self, means: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
+        if self.sd is None:
+            return pay_binary(means, self.outcomes, rng)
+        return rng.normal(means, self.sd)
+
+    @property
+    def _levels(self) -> tuple[float, float] | None:
+        return self.outcomes if self.sd is None else None
+
+    def _means(self, best: np.ndarray) -> np.ndarray:
+        level = np.where(best[..., None] == np.arange(self.options), self.high, self.low)
+        return self.outcomes[0] + level * np.ptp(self.outcomes) if self.sd is None else level
+
+    def _at_rows(
+        self, trials: Trials, labels: list[str], rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        if self.best not in trials.table:
+            raise InputError(
+                f"The trials have no column {self.best!r}. Name the one that holds each trial's "
+                f"best option, as in Reversal(best=...); there are {listed(trials.table, 30)}."
+            )
+        codes, named = trials.table[self.best].factorize(use_na_sentinel=False)
+        index = {as_label(label): i for i, label in enumerate(labels)}
+        best = np.array([index.get(as_label(each), -1) for each in named])[codes]
+        if (best < 0).any():
+            row = best.argmin()
+            raise InputError(
+                f"Column {self.best!r} is {named[codes[row]]} in data row "
+                f"{trials.table.index[row] + 1}. It must name one of the options {listed(labels)}."
+            )
+        return self._means(best), {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restless(Task):
+    """Each option's mean drifts on its own, and is pulled back towards a centre.
+
+    Args:
+        options: how many there are.
+        centre: the mean payoff in the long run.
+        drift: the sd of a mean's step on each trial.
+        persistence: the share of its distance from the centre that a mean keeps on each trial.
+        sd: the sd of payoffs around their mean.
+        feedback: whether the "chosen" option's payoff is shown, or "all".
+    """
+
+    options: int = 4
+    centre: float = 50.0
+    drift: float = 3.0
+    persistence: float = 0.98
+    sd: float = 4.0
+    feedback: str = "chosen"
+
+    def __post_init__(self) -> None:
+        _check_bandit(self.options, self.feedback)
+        check_number("centre", self.centre)
+        check_number("drift", self.drift, 1e-12)
+        check_number("persistence", self.persistence, 0, 0.99999)
+        check_number("sd", self.sd, 0)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(ascii_uppercase[: self.options])
+
+    @property
+    def outcome_scale(self) -> tuple[float, float]:
+        return self.centre, math.hypot(self._spread, self.sd)
+
+    def hidden(
+        self, subjects: int, trials: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        steps = rng.normal(0, self.drift, (subjects, trials, self.options))
+        steps[:, 0] *= self._spread / self.drift
+        return self.centre + lfilter([1], [1, -self.persistence], steps, axis=1), {}
+
+    def pay(self, means: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(means, self.sd)
+
+    @property
+    def _spread(self) -> float:
+        return self.drift / math.sqrt(1 - self.persistence**2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoStep(Task):
+    """A or B leads to the state X, with options C and D, or to Y, with E and F, which pay.
+
+    Args:
+        common: the chance that A leads to X, and that B leads to Y.
+        chances: the limits between which each option's chance of a win drifts.
+        drift: the sd of that chance's step on each trial.
+        outcomes: the payoffs of a loss and a win.
+    """
+
+    common: float = 0.7
+    chances: tuple[float, float] = (0.25, 0.75)
+    drift: float = 0.025
+    outcomes: tuple[float, float] = (0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        check_number("common", self.common, 0, 1)
+        check_number("drift", self.drift, 0)
+        for chance in settle_range(self, "chances"):
+            check_number("A chance", chance, 0, 1)
+        settle_range(self, "outcomes")
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return ("C", "D", "E", "F")
+
+    @property
+    def transitions(self) -> tuple[tuple[float, float], ...]:
+        """For each first-stage option, the chance of each state."""
+        return (self.common, 1 - self.common), (1 - self.common, self.common)
+
+    @property
+    def outcome_scale(self) -> tuple[float, float]:
+        return _binary_scale(self.outcomes)
+
+    def hidden(
+        self, subjects: int, trials: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        steps = rng.normal(0, self.drift, (subjects, trials, 4))
+        steps[:, 0] = rng.uniform(*self.chances, (subjects, 4))
+        chance = reflect(steps.cumsum(axis=1), *self.chances)
+        return self.outcomes[0] + chance * np.ptp(self.outcomes), {}
+
+    def pay(self, means: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
+        return pay_binary(means, self.outcomes, rng)
+
+    @property
+    def _levels(self) -> tuple[float, float]:
+        return self.outcomes
+
+
+def _check_bandit(options: int, feedback: str) -> None:
+    check_count("options", options, 2, len(ascii_uppercase))
+    check_choice("feedback", feedback, ("chosen", "all"))
+
+
+def _binary_scale(outcomes: tuple[float, float]) -> tuple[float, float]:
+    return (outcomes[0] + outcomes[1]) / 2, (outcomes[1] - outcomes[0]) / 2

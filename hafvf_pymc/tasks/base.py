@@ -1,0 +1,153 @@
+"""What a task is: hidden means that change over trials, and payoffs drawn around them."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.trials import Trials
+
+type Columns = dict[str, np.ndarray]
+
+
+class Task:
+    """Subclass this as a frozen dataclass: write `labels`, `outcome_scale`, `hidden` and `pay`."""
+
+    feedback: str = "chosen"  # or "all"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The options that pay. A task with only one asks for estimates."""
+        raise NotImplementedError
+
+    @property
+    def outcome_scale(self) -> tuple[float, float]:
+        """The centre and the spread of the payoffs, which anchor the default priors."""
+        raise NotImplementedError
+
+    @property
+    def report_limits(self) -> tuple[float, float]:
+        """The range of estimates given at random."""
+        centre, scale = self.outcome_scale
+        return centre - 2 * scale, centre + 2 * scale
+
+    @property
+    def length(self) -> int | None:
+        """The number of trials, if the task has a set one."""
+        return None
+
+    def hidden(
+        self, subjects: int, trials: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        """Expected payoffs (subject, trial, option), and further columns (subject, trial).
+
+        The columns `reset` and `offered_<option>` have their usual meaning.
+        """
+        raise NotImplementedError
+
+    def pay(self, means: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
+        """Payoffs with the shape of `means`, (row, option). Each column is (row,)."""
+        raise NotImplementedError
+
+    def draw_payoffs(self, trials: Trials, rng: np.random.Generator) -> np.ndarray:
+        """What each option pays at a study's rows, (row, option), drawn afresh.
+
+        The expected payoffs come from the table's `mean_<option>` columns, or `mean` for estimates.
+        Without them, each episode gets a new course of the task.
+        """
+        paying = np.arange(len(trials.options))
+        if trials.option_state is not None:
+            paying = paying[trials.option_state >= 0]
+        if len(paying) != len(self.labels):
+            raise InputError(
+                f"The task has {len(self.labels)} options that pay, but the trials have "
+                f"{len(paying)}. Give a task with as many."
+            )
+        self._check_outcomes(trials.outcomes[~np.isnan(trials.outcomes)])
+        means, columns = self._at_rows(trials, [trials.options[i] for i in paying], rng)
+        payoffs = np.full(trials.outcomes.shape, np.nan)
+        payoffs[:, paying] = self.pay(means, columns, rng)
+        return payoffs
+
+    def _at_rows(
+        self, trials: Trials, labels: list[str], rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        if all(name in trials.table for name in mean_columns(labels)):
+            return numbers(trials.table, mean_columns(labels)), {}
+        means, columns = self.hidden(trials.episode.max() + 1, trials.position.max() + 1, rng)
+        place = (trials.episode, trials.position)
+        return means[place], {name: values[place] for name, values in columns.items()}
+
+    @property
+    def _levels(self) -> tuple[float, float] | None:
+        """The two payoffs of a binary task."""
+        return None
+
+    def _check_outcomes(self, seen: np.ndarray) -> None:
+        centre, scale = self.outcome_scale
+        if self._levels is not None and len(other := seen[~np.isin(seen, self._levels)]):
+            raise InputError(
+                f"The task pays {self._levels[0]:g} or {self._levels[1]:g}, but the trials have an "
+                f"outcome of {other[0]:g}. Give the task the study's own `outcomes`."
+            )
+        if abs(seen.mean() - centre) > 3 * scale or seen.std() > 5 * scale:
+            raise InputError(
+                f"The task pays about {centre:g} ± {scale:g}, but the trials have outcomes of "
+                f"{seen.mean():g} ± {seen.std():g}. Give the task in the study's own units."
+            )
+
+
+def mean_columns(labels: Any) -> list[str]:
+    return ["mean"] if len(labels) == 1 else [f"mean_{label}" for label in labels]
+
+
+def numbers(table: pd.DataFrame, columns: list[str], needed: Any = True) -> np.ndarray:
+    """(row, column), refused unless finite wherever `needed`."""
+    values = table[columns].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    if (bad := ~np.isfinite(values) & needed).any():
+        row, column = np.argwhere(bad)[0]
+        raise InputError(
+            f"Column {columns[column]!r} is {table[columns[column]].iloc[row]} in data row "
+            f"{table.index[row] + 1}. It needs a finite number there."
+        )
+    return values
+
+
+def pay_binary(
+    means: np.ndarray, levels: tuple[float, float], rng: np.random.Generator
+) -> np.ndarray:
+    low, high = levels
+    return np.where(rng.random(means.shape) < (means - low) / (high - low), high, low)
+
+
+def reflect(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Folds a free random walk into one that bounces between two limits."""
+    return high - abs((values - low) % (2 * (high - low)) - (high - low))
+
+
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= value <= most:
+        end = "up" if math.isinf(most) else f"to {most:,}"
+        raise InputError(f"{name} is {value!r}. Give a whole number from {least} {end}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> None:
+    if not (isinstance(value, Real) and math.isfinite(value) and low <= value <= high):
+        span = f" from {low:g} " + ("up" if math.isinf(high) else f"to {high:g}")
+        raise InputError(f"{name} is {value!r}. Give a number{span * math.isfinite(low)}.")
+
+
+def settle_range(task: Task, name: str) -> tuple[float, float]:
+    """Check an option that is a (low, high) pair, and store it as a tuple."""
+    try:
+        low, high = map(float, getattr(task, name))
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"{name} is {getattr(task, name)!r}. Give (lower, higher).")
+    object.__setattr__(task, name, (low, high))
+    return low, high

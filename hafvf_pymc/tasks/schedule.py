@@ -1,0 +1,157 @@
+"""A task written out trial by trial in a table."""
+
+import hashlib
+import os
+import re
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.specification import check_choice
+from hafvf_pymc.tables.grid import FileFormat
+from hafvf_pymc.tables.labels import listed
+from hafvf_pymc.tables.sources import load_table
+from hafvf_pymc.tasks.base import Columns, Task, check_number, numbers, pay_binary, settle_range
+from hafvf_pymc.trials import Trials
+from hafvf_pymc.units import Units
+
+_KINDS = ("payoff", "probability", "mean")
+_PLAYED = ("subject", "choice", "outcome", "rt", "report", "state", "second_choice")
+
+
+class Schedule(Task):
+    """Your own task, with one row per trial in the order of play. Every subject gets the same.
+
+    The table has, for each option, `payoff_<option>` (paid as it stands), `probability_<option>`
+    (the chance of a win) or `mean_<option>` (with `sd`). For estimates, it has one column `payoff`,
+    `probability` or `mean`. Optional 0/1 columns: `offered_<option>`, and `reset` on trials that
+    start anew. Other columns are copied into the simulated table.
+
+    Args:
+        table: a DataFrame, or a file as `read_trials` takes it.
+        sd: the sd of payoffs around their means.
+        outcomes: the payoffs of a loss and a win, for probabilities.
+        feedback: whether the "chosen" option's payoff is shown, or "all" on offer.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame | str | os.PathLike[str],
+        *,
+        sd: float | None = None,
+        outcomes: tuple[float, float] = (0.0, 1.0),
+        feedback: str = "chosen",
+    ) -> None:
+        check_choice("feedback", feedback, ("chosen", "all"))
+        self.sd, self.outcomes, self.feedback = sd, outcomes, feedback
+        low, high = settle_range(self, "outcomes")
+        source = load_table(table, FileFormat({"trial", "reset", *_KINDS}))
+        frame = pd.DataFrame({name: source.covariate(name) for name in source.headers})
+        self._kind, named = _value_columns(frame)
+        self._labels = tuple(named)
+        if (self._kind == "mean") != (sd is not None):
+            raise InputError("A schedule of means needs `sd`, and no other schedule takes it.")
+        if sd is not None:
+            check_number("sd", sd, 0)
+        if played := [name for name in frame if name.lower() in _PLAYED]:
+            raise InputError(
+                f"The schedule has the column {listed(played)}, which the simulation writes. "
+                "Give one sequence of trials, without it."
+            )
+        offered = _offered(frame, self._labels)
+        values = np.where(offered, numbers(frame, list(named.values()), offered), np.nan)
+        if self._kind == "probability":
+            for chance in (np.nanmin(values), np.nanmax(values)):
+                check_number("A probability", float(chance), 0, 1)
+            values = low + values * (high - low)
+        self._means = values
+        dropped = {"trial", *named.values()}
+        self._columns = {name: frame[name].to_numpy() for name in frame if name not in dropped}
+        self._digest = hashlib.sha256(frame.to_csv().encode()).hexdigest()[:12]
+
+    def __repr__(self) -> str:
+        return (
+            f"Schedule(<{self.length} trials, {self._digest}>, sd={self.sd}, "
+            f"outcomes={self.outcomes}, feedback={self.feedback!r})"
+        )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._labels
+
+    @property
+    def length(self) -> int:
+        return len(self._means)
+
+    @property
+    def outcome_scale(self) -> tuple[float, float]:
+        if self.sd:
+            spread = np.hypot(np.nanstd(self._means), self.sd)
+            return float(np.nanmean(self._means)), float(spread)
+        units = Units.of(self._means if self._levels is None else np.array(self._levels))
+        return units.centre, units.scale
+
+    def hidden(
+        self, subjects: int, trials: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        if trials > self.length:
+            raise InputError(f"The schedule has {self.length} trials, too few for {trials}.")
+        columns = {k: np.tile(v[:trials], (subjects, 1)) for k, v in self._columns.items()}
+        return np.tile(self._means[:trials], (subjects, 1, 1)), columns
+
+    def pay(self, means: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
+        if self._levels is not None:
+            return np.where(np.isnan(means), np.nan, pay_binary(means, self._levels, rng))
+        return means + (self.sd or 0.0) * rng.standard_normal(means.shape)
+
+    @property
+    def _levels(self) -> tuple[float, float] | None:
+        return self.outcomes if self._kind == "probability" else None
+
+    def _at_rows(
+        self, trials: Trials, labels: list[str], rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        if len(labels) > 1 and set(labels) != set(self.labels):
+            raise InputError(
+                f"The schedule has the options {listed(self.labels)}, but the trials have "
+                f"{listed(labels)}. Name its columns after the latter."
+            )
+        order = [self.labels.index(label) for label in labels] if len(labels) > 1 else [0]
+        return self.hidden(1, trials.trial.max(), rng)[0][0, trials.trial - 1][:, order], {}
+
+
+def _value_columns(frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
+    """The kind of schedule, and the column of each option."""
+    found = {}
+    for kind in _KINDS:
+        matches = (re.fullmatch(rf"{kind}(?:_(.+))?", name, re.IGNORECASE) for name in frame)
+        if named := {match[1] or "outcome": match[0] for match in matches if match}:
+            found[kind] = named
+    if len(found) != 1:
+        raise InputError(
+            "A schedule needs columns of exactly one kind: payoff_<option>, probability_<option> "
+            f"or mean_<option>. This one has {listed(frame.columns, 30)}."
+        )
+    return found.popitem()
+
+
+def _offered(frame: pd.DataFrame, labels: tuple[str, ...]) -> np.ndarray:
+    """Check the 0/1 columns, and give every option a column of offers if any has one."""
+    offers = [f"offered_{label}" for label in labels]
+    given = [name for name in frame if name.lower().startswith(("offered_", "reset"))]
+    for name in given:
+        if name not in (*offers, "reset"):
+            raise InputError(f"Rename the column {name!r} to one of {listed([*offers, 'reset'])}.")
+        flags = frame[name].astype(str).str.lower().str.removesuffix(".0")
+        if not (valid := flags.isin(["0", "1", "false", "true"])).all():
+            raise InputError(f"Column {name!r} must be 0 or 1 in data row {valid.argmin() + 1}.")
+        frame[name] = flags.isin(["1", "true"]).astype(int)
+    if not set(offers) & set(given):
+        return np.ones((len(frame), len(labels)), bool)
+    for name in offers:
+        frame[name] = frame.get(name, 1)
+    offered = frame[offers].to_numpy(bool)
+    if not (some := offered.any(axis=1)).all():
+        raise InputError(f"Nothing is on offer in data row {some.argmin() + 1}. Offer an option.")
+    return offered
