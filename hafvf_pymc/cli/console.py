@@ -1,0 +1,85 @@
+"""What the commands print: results on stdout, and everything else on stderr."""
+
+import argparse
+import ast
+import io
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+_KEYWORD = re.compile(
+    r"""(?<![\w'"(-])([a-z_]+)=(False|\d+(?:\.\d+)?|"[^"]*"|'[^']*'|\{[^{}]*\})"""
+)
+_FLAG_NAMES = {"priors": "prior", "random_seed": "seed"}
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def show(table: "pd.DataFrame") -> None:
+    print(table.to_string(float_format=_number, na_rep=""), flush=True)
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}"
+
+
+def tolerate_any_text() -> None:
+    """A label that the terminal cannot show must not end the run."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def plain_warnings(args: argparse.Namespace) -> Iterator[None]:
+    """Print each warning once, without the line of code that raised it."""
+    shown: set[str] = set()
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := str(message)) not in shown:
+            shown.add(text)
+            note(f"warning: {with_flags(text, args)}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        yield
+
+
+def with_flags(message: str, args: argparse.Namespace) -> str:
+    """The library's advice in this command's terms: `rt_unit="ms"` becomes `--rt-unit ms`."""
+
+    def flag(keyword: str) -> str | None:
+        name = _FLAG_NAMES.get(keyword, keyword)
+        return f"--{name.replace('_', '-')}" if name in args else None
+
+    def rewrite(match: re.Match[str]) -> str:
+        try:
+            value = ast.literal_eval(match[2])
+        except (ValueError, SyntaxError):
+            return match[0]
+        if (name := flag(match[1])) is None:
+            return match[0]
+        return f"--no-{name[2:]}" if value is False else f"{name} {_as_argument(value)}"
+
+    message = _KEYWORD.sub(rewrite, message)
+    message = re.sub(r"`([a-z_]+)`", lambda match: flag(match[1]) or match[0], message)
+    message = message.replace("overwrite=True (--overwrite on the command line)", "--overwrite")
+    return message.replace(" in read_trials", "")
+
+
+def _as_argument(value: Any) -> str:
+    if isinstance(value, dict):
+        listed = {k: v if isinstance(v, list) else [v] for k, v in value.items()}
+        value = ",".join(f"{key}={each}" for key, values in listed.items() for each in values)
+    text = str(value)
+    return text if re.fullmatch(r"\w[\w.,=-]*", text) else f'"{text}"'

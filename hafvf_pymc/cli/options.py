@@ -1,0 +1,214 @@
+"""The options that several commands share, and the `Analysis` that they add up to."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from hafvf_pymc.cli import values
+from hafvf_pymc.errors import InputError
+
+if TYPE_CHECKING:
+    from hafvf_pymc.analysis import Analysis
+
+_ONE_COLUMN = {
+    "subject": "subjects' ids",
+    "choice": "the chosen option",
+    "rt": "response times",
+    "report": "estimates",
+    "state": "the second stage's state",
+    "second_choice": "the choice made there",
+}
+_SEVERAL_COLUMNS = {
+    "outcome": "the outcomes seen",
+    "trial": "what to sort each subject's rows by",
+    "reset": "block labels or flags at which learning starts anew",
+    "offered": "the options on offer",
+    "payoffs": "what each option would have paid",
+}
+_LISTS = {
+    "choice_slots": ("CODE=COLUMN", "the --offered column that each choice code stands for"),
+    "options": ("LABELS", "all options, in order"),
+    "second_options": ("STATE=LABELS", "the options of each state"),
+    "missing": ("[COLUMN=]CODES", "codes for a missing value, as in choice=0,999,rt=-1"),
+}
+_FILE_FORMAT = {
+    "rt_unit": "s or ms",
+    "separator": "one character, tab or space",
+    "decimal": ". or ,",
+    "encoding": "such as utf-8",
+    "sheet": "a name, or a number from 1",
+}
+_SELECTION = {
+    "first_subjects": "first",
+    "per": "per",
+    "include_subjects": "include",
+    "exclude_subjects": "exclude",
+}
+_SAMPLING = ("draws", "tune", "chains", "cores", "method", "sampler", "target_accept")
+
+
+def _flag(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", metavar="DATA", help="a table, several, or a folder")
+    parser.add_argument("--model", metavar="FILE", help="an analysis in TOML; flags override it")
+    add_columns(parser)
+
+
+def add_columns(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "columns",
+        "Columns with the usual names need no flag; --no-trial, --no-rt and so on ignore one. "
+        "COLUMNS is a name, a list (left,right) or a mapping (A=pay_a,B=pay_b).",
+    )
+    listed: dict[str, Any] = {"type": values.labels, "action": "extend"}
+    for name, meaning in (_ONE_COLUMN | _SEVERAL_COLUMNS).items():
+        kind = {"metavar": "COLUMN"} if name in _ONE_COLUMN else {"metavar": "COLUMNS", **listed}
+        either = group.add_mutually_exclusive_group()
+        either.add_argument(f"--{_flag(name)}", help=meaning, **kind)
+        either.add_argument(f"--no-{_flag(name)}", action="store_true", help=argparse.SUPPRESS)
+    for name, (metavar, meaning) in _LISTS.items():
+        group.add_argument(f"--{_flag(name)}", metavar=metavar, help=meaning, **listed)
+
+    group = parser.add_argument_group("file format", "Needed only where the file leaves it open.")
+    for name, meaning in _FILE_FORMAT.items():
+        group.add_argument(f"--{_flag(name)}", metavar="TEXT", help=meaning)
+
+    group = parser.add_argument_group("subjects")
+    group.add_argument("--include-subjects", metavar="IDS", help="keep only these", **listed)
+    group.add_argument("--exclude-subjects", metavar="IDS", help="leave these out", **listed)
+    group.add_argument("--first-subjects", metavar="N", type=values.count, help="keep the first N")
+    group.add_argument("--per", metavar="COLUMN", help="count those N within each of its levels")
+
+
+def add_model(parser: argparse.ArgumentParser, *, effects: bool = True) -> None:
+    group = parser.add_argument_group("model")
+    for name, examples in [
+        ("learner", "HAFVF (the default), HAFVF:unobserved=frozen,levels=2 or RescorlaWagner"),
+        ("response", "Softmax, Thompson, Diffusion or Report:timing=before"),
+    ]:
+        group.add_argument(
+            f"--{name}", metavar="NAME[:OPTIONS]", type=values.component, help=f"such as {examples}"
+        )
+    group.add_argument(
+        "--prior",
+        metavar="NAME=VALUE",
+        type=values.setting,
+        action="append",
+        help="fix a parameter (alpha0=3) or change its prior (lapse=hierarchical); repeatable",
+    )
+    if effects:
+        group.add_argument(
+            "--effect", metavar="FORMULA", action="append", help='such as "kappa0 ~ group + age"'
+        )
+
+
+def add_sampling(parser: argparse.ArgumentParser, *, methods: bool = True) -> None:
+    group = parser.add_argument_group("sampling", "The defaults are those of Model.fit.")
+    for name, meaning in [
+        ("draws", "draws to keep from each chain"),
+        ("tune", "tuning steps before them"),
+        ("chains", "number of chains"),
+        ("cores", "number of cores to use"),
+    ]:
+        group.add_argument(f"--{name}", metavar="N", type=values.count, help=meaning)
+    group.add_argument("--seed", metavar="N", type=values.seed, help="reproduces the result")
+    group.add_argument(
+        "--target-accept", metavar="P", type=values.number, help="higher gives fewer divergences"
+    )
+    if methods:
+        group.add_argument(
+            "--method", choices=("nuts", "map", "laplace"), help="the last two are a first look"
+        )
+        group.add_argument("--sampler", choices=("nutpie", "pymc"), help="whose NUTS to run")
+    group.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def add_output(
+    parser: argparse.ArgumentParser, metavar: str, meaning: str, *, required: bool = False
+) -> None:
+    parser.add_argument("--out", metavar=metavar, type=_path, required=required, help=meaning)
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+
+
+def _path(text: str) -> str:
+    if not text.strip():  # as from an unset shell variable
+        raise argparse.ArgumentTypeError("the path is empty")
+    return text
+
+
+def source(args: argparse.Namespace) -> str | list[str]:
+    return args.data[0] if len(args.data) == 1 else args.data
+
+
+def analysis(args: argparse.Namespace, path: str | None) -> "Analysis":
+    """The analysis in the file, if there is one, with the flags laid over it."""
+    from hafvf_pymc.analysis import Analysis
+
+    base = Analysis() if path is None else Analysis.from_toml(path)
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    selection = {key: given[name] for name, key in _SELECTION.items() if name in given}
+    return replace(
+        base,
+        columns={**base.columns, **_columns(given)},
+        subjects={**base.subjects, **selection},
+        learner=_learner(base.learner, given.get("learner")),
+        response=given.get("response", base.response),
+        priors={**base.priors, **dict(given.get("prior", ()))},
+        effects=_effects(base.effects, given.get("effect")),
+        sampling={**base.sampling, **sampling(args)},
+    )
+
+
+def sampling(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `Model.fit` that were given as flags."""
+    flags = vars(args)
+    keywords = {name: flags.get(name) for name in _SAMPLING} | {"random_seed": flags.get("seed")}
+    keywords["progressbar"] = False if flags.get("quiet") else None
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def _learner(base: Any, given: dict[str, Any] | None) -> Any:
+    if given is not None and base.get("name") == "TwoStage" != given["name"]:
+        return {**base, "learner": given}  # the task's transitions still hold
+    return given or base
+
+
+def _effects(base: Any, given: list[str] | None) -> Any:
+    if not given:
+        return base
+    from hafvf_pymc.effects import parse_effects
+
+    return parse_effects(base) | parse_effects(given)
+
+
+def _columns(given: Mapping[str, Any]) -> dict[str, Any]:
+    columns = {name: given[name] for name in (*_ONE_COLUMN, *_FILE_FORMAT) if name in given}
+    for name in (*_SEVERAL_COLUMNS, *_LISTS):
+        if name in given:
+            columns[name] = given[name] if name == "options" else _collection(name, given[name])
+    if columns.get("sheet", "").isdecimal():
+        columns["sheet"] = int(columns["sheet"])
+    declined = (name for name in _ONE_COLUMN | _SEVERAL_COLUMNS if given.get(f"no_{name}"))
+    return columns | dict.fromkeys(declined, False)
+
+
+def _collection(name: str, items: list[str]) -> Any:
+    """One name, a list, or a mapping in which an item without a key joins the one before."""
+    if not any("=" in item for item in items):
+        return items[0] if len(items) == 1 and name in _SEVERAL_COLUMNS else items
+    grouped: dict[str, list[str]] = {}
+    key = ""
+    for item in items:
+        head, equals, value = (part.strip() for part in item.rpartition("="))
+        key = head if equals else key
+        grouped.setdefault(key, []).append(value)
+    takes_lists = name in ("missing", "second_options")
+    if "" in grouped or (not takes_lists and len(grouped) < len(items)):
+        raise InputError(
+            f"--{_flag(name)} is {','.join(items)!r}. Give every entry its own KEY=, or none."
+        )
+    return grouped if takes_lists else {key: value for key, (value,) in grouped.items()}
