@@ -8,7 +8,7 @@ of squares from cancelling.
 from typing import NamedTuple
 
 from hafvf_pymc.kernel.lanes import Lanes, inlined, spread
-from hafvf_pymc.kernel.special import HALF_LOG_2PI, log, log_gamma, polygamma
+from hafvf_pymc.kernel.special import HALF_LOG_2PI, log, log_gamma, log_ratio, polygamma
 
 
 class Belief(NamedTuple):
@@ -145,7 +145,7 @@ class ShapeTerms(NamedTuple):
 def shape_terms(star: Belief, plus: Belief) -> ShapeTerms:
     before = polygamma(star.alpha)
     now = polygamma(plus.alpha)
-    gap = now.rest - before.rest + log(now.shifted * star.beta / (before.shifted * plus.beta))
+    gap = now.rest - before.rest + log_ratio(now.shifted * star.beta, before.shifted * plus.beta)
     return ShapeTerms(gap, now.d1, before.d1, before.d2, before.d3)
 
 

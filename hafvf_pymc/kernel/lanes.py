@@ -122,9 +122,9 @@ def largest(x: Lanes) -> float:
     return float(np.nanmax(x))
 
 
-def exponent(x: Lanes) -> Lanes:
-    """⌊log₂ x⌋ of a positive, normal number."""
-    return np.frexp(x)[1] - 1.0
+def octaves(a: Lanes, b: Lanes) -> Lanes:
+    """A whole number within 0.6 of log₂(a/b), for positive, normal numbers."""
+    return np.round(np.log2(a / b))
 
 
 def power_of_two(n: Lanes) -> Lanes:
@@ -137,8 +137,11 @@ def select(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 
 # AVX2 cannot convert 64-bit integers. The low bits of 2⁵² + n are n, which does the same job.
-def _emit_exponent(builder: Any, x: Any) -> Any:
-    biased = builder.lshr(builder.bitcast(x, _BITS), _constant(52, _BITS))
+def _emit_octaves(builder: Any, a: Any, b: Any) -> Any:
+    # Read as an integer, a float is 2⁵² times its logarithm, give or take 0.09, plus a constant.
+    distance = builder.sub(builder.bitcast(a, _BITS), builder.bitcast(b, _BITS))
+    rounded = builder.add(distance, _constant((1023 << 52) + (1 << 51), _BITS))
+    biased = builder.lshr(rounded, _constant(52, _BITS))
     offset = builder.or_(biased, builder.bitcast(_constant(2.0**52), _BITS))
     return builder.fsub(builder.bitcast(offset, VECTOR), _constant(2.0**52 + 1023))
 
@@ -152,7 +155,7 @@ _lanewise(spread, 1, lambda builder, x: x)
 _lanewise(where, 3, select)
 _lanewise(sqrt, 1, lambda builder, x: _call(builder, "sqrt", x))
 _lanewise(floor, 1, lambda builder, x: _call(builder, "floor", x))
-_lanewise(exponent, 1, _emit_exponent)
+_lanewise(octaves, 2, _emit_octaves)
 _lanewise(power_of_two, 1, _emit_power_of_two)
 _lanewise(
     largest,

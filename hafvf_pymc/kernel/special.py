@@ -1,39 +1,63 @@
 """Special functions as plain arithmetic: a library call would end vectorisation."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-from hafvf_pymc.kernel.lanes import Lanes, exponent, floor, inlined, power_of_two, where
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy import special
+
+from hafvf_pymc.kernel.lanes import Lanes, floor, inlined, octaves, power_of_two, spread, where
 
 type Six = tuple[float, ...]
 
-_BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730}
-_LOG_GAMMA, _D0, _D1, _D2, _D3 = (
-    tuple(b * math.factorial(n + order - 1) / math.factorial(n) for n, b in _BERNOULLI.items())
-    for order in range(-1, 4)
-)
+_SHIFT = 3.5
+
+
+def _fitted(remainder: Callable[[np.ndarray], np.ndarray]) -> Six:
+    """A function of z ≥ 3.5 as a polynomial in 1/z², by Chebyshev interpolation.
+
+    For as many terms, this is about ten thousand times closer than the asymptotic series.
+    """
+    series = Chebyshev.interpolate(lambda w: remainder(w**-0.5), 5, domain=[0, _SHIFT**-2])
+    return tuple(series.convert(kind=Polynomial).coef.tolist())
+
+
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+_LOG_GAMMA = _fitted(lambda z: z * (special.gammaln(z + 0.5) - z * np.log(z) + z - HALF_LOG_2PI))
+_D0 = _fitted(lambda z: z**2 * (special.digamma(z + 0.5) - np.log(z)))
+_D1 = _fitted(lambda z: z**2 * (z * special.polygamma(1, z + 0.5) - 1))
+_D2 = _fitted(lambda z: z**2 * (z**2 * special.polygamma(2, z + 0.5) + 1))
+_D3 = _fitted(lambda z: z**2 * (z**3 * special.polygamma(3, z + 0.5) - 2))
 _EXP_LOW = tuple(1 / math.factorial(n) for n in range(1, 7))
 _EXP_HIGH = tuple(1 / math.factorial(n) for n in range(7, 13))
-_ATANH_HIGH = tuple(1 / n for n in range(7, 19, 2))
+_ATANH_HIGH = tuple(2 / n for n in range(7, 19, 2))
 _LN2 = math.log(2)
-_SQRT2 = math.sqrt(2)
-HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
 @inlined
 def polynomial(x: Lanes, c: Six) -> Lanes:
-    return c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * c[5]))))
+    """In pairs of terms, which do not wait for each other."""
+    x2 = x * x
+    return c[0] + x * c[1] + x2 * (c[2] + x * c[3] + x2 * (c[4] + x * c[5]))
+
+
+@inlined
+def log_ratio(a: Lanes, b: Lanes) -> Lanes:
+    """ln(a/b) = n ln 2 + 2 atanh((a − m)/(a + m)), where m = 2ⁿ b is near a. Both are positive."""
+    n = octaves(a, b)
+    m = b * power_of_two(n)
+    s = (a - m) / (a + m)
+    s2 = s * s
+    s4 = s2 * s2
+    series = 2.0 + s2 * (2 / 3) + s4 * (2 / 5 + s2 * polynomial(s2, _ATANH_HIGH))
+    return n * _LN2 + s * series
 
 
 @inlined
 def log(x: Lanes) -> Lanes:
-    """ln x = n ln 2 + 2 atanh((m − 1)/(m + 1)), where x = 2ⁿ m and m is near 1."""
-    n = exponent(x * _SQRT2)
-    m = x * power_of_two(-n)
-    s = (m - 1.0) / (m + 1.0)
-    s2 = s * s
-    series = 1.0 + s2 * (1 / 3 + s2 * (1 / 5 + s2 * polynomial(s2, _ATANH_HIGH)))
-    return where(x > 0.0, n * _LN2 + 2.0 * s * series, math.nan)
+    return where(x > 0.0, log_ratio(x, spread(1.0)), math.nan)
 
 
 @inlined
@@ -59,36 +83,30 @@ class Polygamma(NamedTuple):
 
 @inlined
 def polygamma(x: Lanes) -> Polygamma:
-    """Six steps of the recurrence, then the asymptotic series at x + 6, for one division.
+    """Four steps of the recurrence, then a series in 1/z² at z = x + 3.5, for one division.
 
-    The steps pair up, as (x + k)(x + 5 − k) is y, y + 4 or y + 6 with y = x (x + 5).
+    The steps pair up, as (x + k)(x + 3 − k) is y or y + 2 with y = x (x + 3).
     """
-    z = x + 6.0
-    y0 = x * (x + 5.0)
-    y1 = y0 + 4.0
-    y2 = y0 + 6.0
-    left = y0 * y1
-    right = y2 * z
-    inverse = 1.0 / (left * right)
-    over_left = inverse * right
-    over_right = inverse * left
-    a, b, c, t = over_left * y1, over_left * y0, over_right * z, over_right * y2
+    z = x + _SHIFT
+    y0 = x * (x + 3.0)
+    y1 = y0 + 2.0
+    both = y0 * y1
+    inverse = 1.0 / (both * z)
+    t, over_both = inverse * both, inverse * z
+    a, b = over_both * y1, over_both * y0
 
-    a2, b2, c2, t2 = a * a, b * b, c * c, t * t
-    sum1 = a + b + c
-    sum2 = a2 + b2 + c2
-    sum3 = a2 * a + b2 * b + c2 * c
-    sum4 = a2 * a2 + b2 * b2 + c2 * c2
-    s = 2.0 * x + 5.0  # dy/dx
-    s2 = s * s
+    a2, b2, t2 = a * a, b * b, t * t
+    sum1, sum2, sum3, sum4 = a + b, a2 + b2, a2 * a + b2 * b, a2 * a2 + b2 * b2
+    s = 2.0 * x + 3.0  # dy/dx
+    s2, t4 = s * s, t2 * t2
     return Polygamma(
         z,
-        -s * sum1 - t * (0.5 + t * polynomial(t2, _D0)),
-        s2 * sum2 - 2.0 * sum1 + t + t2 * (0.5 + t * polynomial(t2, _D1)),
-        s * (6.0 * sum2 - 2.0 * s2 * sum3) - t2 * (1.0 + t + t2 * polynomial(t2, _D2)),
+        t2 * polynomial(t2, _D0) - s * sum1,
+        s2 * sum2 + (t - 2.0 * sum1) + t * t2 * polynomial(t2, _D1),
+        s * (6.0 * sum2 - 2.0 * s2 * sum3) - t2 + t4 * polynomial(t2, _D2),
         s2 * (6.0 * s2 * sum4 - 24.0 * sum3)
         + 12.0 * sum2
-        + t2 * t * (2.0 + 3.0 * t + t2 * polynomial(t2, _D3)),
+        + t * (2.0 * t2 + t4 * polynomial(t2, _D3)),
     )
 
 
@@ -99,9 +117,15 @@ def digamma(x: Lanes) -> Lanes:
 
 
 @inlined
-def log_gamma(x: Lanes) -> Lanes:
-    z = x + 6.0
-    y = x * (x + 5.0)
+def gamma_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Γ(x) = exp(first)/second. Ratios of gamma functions need no logarithm of the second."""
+    z = x + _SHIFT
+    y = x * (x + 3.0)
     t = 1.0 / z
-    stirling = (z - 0.5) * log(z) - z + HALF_LOG_2PI + t * polynomial(t * t, _LOG_GAMMA)
-    return stirling - log(y * (y + 4.0) * (y + 6.0))
+    return z * (log(z) - 1.0) + HALF_LOG_2PI + t * polynomial(t * t, _LOG_GAMMA), y * (y + 2.0)
+
+
+@inlined
+def log_gamma(x: Lanes) -> Lanes:
+    stirling, steps = gamma_parts(x)
+    return stirling - log(steps)

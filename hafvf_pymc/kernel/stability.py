@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from hafvf_pymc.kernel.belief import Slopes
 from hafvf_pymc.kernel.lanes import Lanes, inlined, sqrt
-from hafvf_pymc.kernel.special import log, polygamma
+from hafvf_pymc.kernel.special import log_ratio, polygamma
 from hafvf_pymc.kernel.weight import Pair
 
 
@@ -61,7 +61,7 @@ class CarryTerms(NamedTuple):
 @inlined
 def carry_terms(phi: Lanes, phi_star: Lanes) -> CarryTerms:
     now, star = polygamma(phi), polygamma(phi_star)
-    gap = now.rest - star.rest + log(now.shifted / star.shifted)
+    gap = now.rest - star.rest + log_ratio(now.shifted, star.shifted)
     return CarryTerms(gap, now.d1, star.d1, star.d2, star.d3)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from hafvf_pymc.kernel.belief import Slopes
 from hafvf_pymc.kernel.lanes import Lanes, inlined, largest, spread, where
-from hafvf_pymc.kernel.special import digamma, exp, log, log_gamma
+from hafvf_pymc.kernel.special import digamma, exp, gamma_parts, log
 
 
 class Pair(NamedTuple):
@@ -138,7 +138,11 @@ def mean_weight(levels: int, p: Pair, lag: Lanes) -> tuple[Lanes, Pair]:
         u = exp(lag * log(p.first))
         return u, Pair(lag * u / p.first, spread(0.0))
     s = p.first + p.second
-    log_u = log_gamma(p.first + lag) - log_gamma(p.first) - (log_gamma(s + lag) - log_gamma(s))
-    u = where(lag > 0.0, exp(log_u), 1.0)
+    log_a, steps_a = gamma_parts(p.first)
+    log_b, steps_b = gamma_parts(s)
+    log_c, steps_c = gamma_parts(p.first + lag)
+    log_d, steps_d = gamma_parts(s + lag)
+    u = exp(log_c - log_d - (log_a - log_b)) * steps_d / steps_c * (steps_a / steps_b)
+    u = where(lag > 0.0, u, 1.0)
     u2 = u * (digamma(s) - digamma(s + lag))
     return u, Pair(u2 + u * (digamma(p.first + lag) - digamma(p.first)), u2)
