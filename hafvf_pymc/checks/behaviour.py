@@ -102,7 +102,7 @@ class Check:
 
         predicted = groups[self.group]
         self.kind: str = predicted.attrs.get("kind", "one_step")  # as PyMC's own functions draw
-        self.new_payoffs = predicted.attrs.get("payoffs") == "task"
+        self.payoffs: str = predicted.attrs.get("payoffs", "table")
         self.draws = _flat(predicted[self.model.response.variable])[:, self._kept]
         own = groups[f"{self.group}_history"] if self.kind == "generative" else {}
         self._histories = {str(name): _flat(values) for name, values in own.items()}

@@ -13,7 +13,9 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.fit import Fit, observation_groups
 from hafvf_pymc.pymc_model import observed_dims
 from hafvf_pymc.replay import as_samples, draw_responses
+from hafvf_pymc.simulation.play import Played, play
 from hafvf_pymc.specification import check_choice
+from hafvf_pymc.tasks.base import Task
 
 if TYPE_CHECKING:
     from hafvf_pymc.model import Model
@@ -78,7 +80,7 @@ def _check(model: "Model", kind: str, draws: Any, task: Any, random_seed: Any) -
             "A one-step check follows the real history, so it has no use for a task. Leave the "
             "task out, or ask for kind='generative'."
         )
-    if task is not None and not hasattr(task, "draw_payoffs"):
+    if task is not None and not isinstance(task, Task):
         raise InputError(f"task is {task!r}. Give one from hv.tasks, with the parentheses.")
     if kind == "generative" and task is None and not can_replay(model):
         raise InputError(
@@ -121,7 +123,7 @@ def _predict(
         coords = {dim: draws[dim].to_numpy() for dim in ("chain", "draw")} | dims
         shape = [len(labels) for labels in coords.values()]
         variables = {name: (list(coords), array.reshape(shape)) for name, array in arrays.items()}
-        payoffs = {"payoffs": "table" if task is None else "task"} if history else {}
+        payoffs = {"payoffs": _origin(model, task)} if history else {}
         return xr.Dataset(variables, coords, {"kind": kind, **payoffs})
 
     dims = {dim: np.asarray(model._coords[dim]) for dim in observed_dims(model.response)}
@@ -131,9 +133,18 @@ def _predict(
     return groups
 
 
-def _play(model: "Model", samples: xr.Dataset, task: Any, rng: np.random.Generator) -> Any:
-    from hafvf_pymc.simulation.play import play
+def _origin(model: "Model", task: Any) -> str:
+    """Where the payoffs came from. After "new courses", the table's best options do not apply."""
+    if task is None:
+        return "table"
+    trials = model.trials
+    homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
+    paying = [option for option, home in zip(trials.options, homes, strict=True) if home >= 0]
+    one, other = (task._at_rows(trials, paying, np.random.default_rng(i))[0] for i in (0, 1))
+    return "task" if np.array_equal(one, other, equal_nan=True) else "new courses"
 
+
+def _play(model: "Model", samples: xr.Dataset, task: Any, rng: np.random.Generator) -> Played:
     if task is None:
         return play(model, samples, rng)
     payoffs = [task.draw_payoffs(model.trials, rng) for _ in range(samples.sizes["sample"])]

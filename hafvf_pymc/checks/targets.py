@@ -25,18 +25,29 @@ class Score:
 def score(check: Check, target: str | None) -> Score | None:
     """How good each response is, or None if nothing says which choice was best."""
     trials = check.trials
+    if target is not None:
+        need_real_course(check, target)
     if "report" in check.observed.responses:
         return _error(check, target)
     check.need("choice", "This plot")
     if target is not None:
         best = best_options(trials, target)[:, None] == np.arange(len(trials.options))
         return _chance_of(check, best, f"P(choice = {target})")
-    if trials.payoffs is None or trials.states or check.new_payoffs:
+    if trials.payoffs is None or trials.states or check.payoffs != "table":
         return None
     paid = np.where(trials.offered, trials.payoffs, -np.inf)
     best = paid == paid.max(axis=1, keepdims=True)
     best[(best == trials.offered).all(axis=1)] = False
     return _chance_of(check, best, "P(choice paid most)")
+
+
+def need_real_course(check: Check, column: str) -> None:
+    if check.payoffs == "new courses":
+        raise InputError(
+            f"The task drew a new course for each replicate, which column {column!r} does not "
+            "describe. To keep the real course, give the table `mean_<option>` columns (`mean` for "
+            "reports), or pass an hv.tasks.Schedule."
+        )
 
 
 def _chance_of(check: Check, best: np.ndarray, label: str) -> Score:

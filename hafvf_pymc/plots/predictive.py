@@ -99,6 +99,8 @@ def change_curve(
         if not (isinstance(value, Integral) and value >= 0):
             raise InputError(f"{name} is {value!r}. Give a whole number of trials, from 0 up.")
     check, prob = Check(source, subject), _probability(prob)
+    if changes is not None:
+        targets.need_real_course(check, changes)
     changed = targets.change_points(check.trials, target, changes)
     if (score := targets.score(check, target)) is None:
         raise InputError("Nothing says which choice was best. Name its column as `target`.")
@@ -205,7 +207,8 @@ def statistic(
         panel.hist(values, _bins(values), color=PREDICTED, alpha=0.45, label="Predicted")
         panel.axvline(point.observed, color=OBSERVED, lw=2, label="Observed")
         panel.set(xlabel=label, ylabel="Replicates")
-        panel.set_title(f"P(predicted ≥ observed) = {point.p_value:.3g}", fontsize=10)
+        reached = f"{round(point.p_value * len(values))} of {len(values)} replicates"
+        panel.set_title(f"p = {point.p_value:.3f}: {reached} ≥ observed", fontsize=10)
     else:
         ordered = pd.api.types.is_numeric_dtype(table.index) and len(table) > 6
         (_curve if ordered else _points)(panel, table.sort_index() if ordered else table, prob)

@@ -28,7 +28,8 @@ def trajectories(fit: Fit, *, subject: object = None, draws: int = 100, prob: fl
 
     Args:
         subject: a subject's label, for posterior means and intervals beside the outcomes seen. By
-            default, lines are means over subjects, and bands hold `prob` of the subjects.
+            default, lines are means over subjects for the option taken, and bands hold `prob`
+            of the subjects.
         draws: how many posterior draws to average.
     """
     model, prob = require_fit(fit).model, _probability(prob)
@@ -38,27 +39,20 @@ def trajectories(fit: Fit, *, subject: object = None, draws: int = 100, prob: fl
         model = _one_subject(model, index)
     trials, alone = model.trials, len(model.trials.subjects) == 1
     table = trajectory_table(model, fit._samples(draws), True, prob)
-    second = [
-        o for i, o in enumerate(trials.options) if trials.states and trials.option_state[i] >= 0
-    ]  # type: ignore[index]
-    taken = table[table["chosen"] | (len(trials.options) == 1)]
-    taken = taken[taken["option"].isin(second)] if second else taken
+    homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
+    paying = [option for option, home in zip(trials.options, homes, strict=True) if home >= 0]
+    taken = table[(table["chosen"] | (len(paying) == 1)) & table["option"].isin(paying)]
     signals = [name for name in _SIGNALS if name in table]
 
     figure, panels = new_figure(1 + len(signals), columns=1, size=(8.5, 1.6), sharex=True)
     figure.set_figheight(3.3 + 1.4 * len(signals))
     panels[0].get_gridspec().set_height_ratios([1.8, *[1] * len(signals)])  # type: ignore[union-attr]
-    counts = taken["option"].value_counts().reindex(second or trials.options, fill_value=0)
-    shown = counts.index[counts.index.isin(counts.nlargest(_MOST_OPTIONS).index)]
-    for i, option in enumerate(shown):
-        own = table[table["option"] == option]
-        label = "Belief" if len(trials.options) == 1 else f"Option {as_text(option)}"
-        _course(panels[0], own, "value", style.colour(i), label, prob)
-        if alone:
-            panels[0].plot(
-                own["trial"], own["outcome"], ".", color=style.colour(i), ms=4, alpha=0.7
-            )
-    panels[0].set_ylabel("Expected outcome")
+    if alone:
+        _options(panels[0], table, taken["option"].value_counts().reindex(paying, fill_value=0))
+    else:
+        _course(panels[0], taken, "value", style.BLUE, "Mean", prob)
+    of_choice = not alone and len(trials.options) > 1
+    panels[0].set_ylabel("Expected outcome" + "\nof the option taken" * of_choice)
     for panel, name in zip(panels[1:], signals, strict=True):
         _course(panel, taken, name, INK, None, prob)
         panel.set_ylabel(_SIGNALS[name])
@@ -73,6 +67,18 @@ def trajectories(fit: Fit, *, subject: object = None, draws: int = 100, prob: fl
     style.caption(figure, title)
     figure.table = table
     return figure
+
+
+def _options(panel: Axes, table: pd.DataFrame, counts: pd.Series) -> None:
+    """One subject's beliefs about the options chosen most, and the outcomes seen."""
+    shown = counts.index[counts.index.isin(counts.nlargest(_MOST_OPTIONS).index)]
+    for i, option in enumerate(shown):
+        own, colour = table[table["option"] == option], style.colour(i)
+        label = "Belief" if len(counts) == 1 else f"Option {as_text(option)}"
+        ends = own["value_lower"], own["value_upper"]
+        panel.fill_between(own["trial"], *ends, color=colour, alpha=0.17, lw=0)
+        panel.plot(own["trial"], own["value"], color=colour, lw=1.2, label=label)
+        panel.plot(own["trial"], own["outcome"], ".", color=colour, ms=3.5, alpha=0.6)
 
 
 def _course(

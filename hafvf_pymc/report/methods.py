@@ -1,0 +1,120 @@
+"""A methods paragraph, from what the fit recorded."""
+
+from collections.abc import Iterator
+
+from hafvf_pymc.comparison import loo
+from hafvf_pymc.fit import Fit
+from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.report.blocks import Block, Text
+
+_LEARNERS = {
+    "HAFVF": "the Hierarchical Adaptive Forgetting Variational Filter (Moens & Zénon 2019)",
+    "BayesianQ": "Bayesian Q-learning (Dearden, Friedman & Russell 1998)",
+    "HGF": "the hierarchical Gaussian filter (Mathys et al. 2011)",
+    "Kalman": "a Kalman filter",
+    "PearceHall": "a delta rule whose rate follows surprise (Pearce & Hall 1980)",
+    "RescorlaWagner": "the delta rule (Rescorla & Wagner 1972)",
+    "VolatileKalman": "the volatile Kalman filter (Piray & Daw 2020)",
+}
+_RESPONSES = {
+    "Softmax": "a softmax rule",
+    "Thompson": "Thompson sampling",
+    "Diffusion": "a drift-diffusion process",
+    "Report": "a Student-t distribution around the belief",
+}
+_POOLINGS = {
+    "hierarchical": "Estimated for each subject, under a normal group distribution on the link scale",
+    "independent": "Estimated for each subject alone",
+    "shared": "Shared by all subjects",
+}
+# By the words that cite each.
+_REFERENCES = {
+    "Abril-Pla et al. 2023": "Abril-Pla, Andreani, Carroll et al. (2023). PyMC: a modern and "
+    "comprehensive probabilistic programming framework in Python. doi:10.7717/peerj-cs.1516",
+    "Martin et al. 2026": "Martin, Abril-Pla, Deklerk et al. (2026). ArviZ: a modular and flexible "
+    "library for exploratory analysis of Bayesian models. Journal of Open Source Software 11(119), "
+    "9889. doi:10.21105/joss.09889",
+    "Moens & Zénon 2019": "Moens & Zénon (2019). Learning and forgetting using reinforced Bayesian "
+    "change detection. PLoS Computational Biology 15(4), e1006713.",
+    "Vehtari et al. 2017": "Vehtari et al. (2017). Practical Bayesian model evaluation using "
+    "leave-one-out cross-validation and WAIC. Statistics and Computing 27(5). "
+    "doi:10.1007/s11222-016-9696-4",
+    "Vehtari et al. 2021": "Vehtari et al. (2021). Rank-normalization, folding, and localization: "
+    "an improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16(2). "
+    "doi:10.1214/20-BA1221",
+}
+
+
+def blocks(fit: Fit) -> Iterator[Block]:
+    text = " ".join([*_model(fit), *_inference(fit)])
+    yield Text(text)
+    yield Text("References", "heading")
+    yield from (Text(entry) for cited, entry in _REFERENCES.items() if cited in text)
+
+
+def _model(fit: Fit) -> Iterator[str]:
+    model, subjects = fit.model, len(fit.model.trials.subjects)
+    learner = model.learner.learner if isinstance(model.learner, TwoStage) else model.learner
+    name = _LEARNERS.get(type(learner).__name__, "a custom learner")
+    rule = _RESPONSES.get(type(model.response).__name__, "a custom rule")
+    yield (
+        f"We modelled {len(model._observations):,} {model.response.kind} of "
+        f"{subjects} subject{'s' * (subjects > 1)}. Learning followed {name}, set up as {learner}, "
+        f"and responses followed {rule}, set up as {model.response}."
+    )
+    if learner is not model.learner:
+        yield "Each stage had its own learner, and the first mixed in model-based values."
+    table = model.prior_table()
+    for pooling, words in _POOLINGS.items():
+        if names := list(table.index[table["pooling"] == pooling]):
+            yield f"{words}: {', '.join(names)}."
+    if len(fixed := table[table["pooling"] == "fixed"]):
+        yield f"Fixed: {', '.join(f'{k} {value}' for k, value in fixed['prior'].items())}."
+    if model._effects:
+        yield f"Effects: {'; '.join(f'{k} ~ {terms}' for k, terms in model._effects.items())}."
+
+
+def _inference(fit: Fit) -> Iterator[str]:
+    run, size = fit.run, fit.idata["posterior"].sizes
+    seed = f"random seed {run['random_seed']}"
+    yield "The model was built in PyMC (Abril-Pla et al. 2023)."
+    if run["method"] == "map":
+        yield f"Estimates are a posterior mode ({seed}), with no measure of uncertainty."
+        yield "They are a first look, not a result to report."
+    elif fit.approximate:
+        yield f"The posterior was approximated by Laplace's method ({seed})."
+        yield "This is a first look, not a result to report."
+    else:
+        yield from _sampling(fit, seed)
+    if size["chain"] * size["draw"] >= loo._FEWEST_DRAWS:
+        yield (
+            "Predictive accuracy is by Pareto-smoothed leave-one-out cross-validation (Vehtari et "
+            "al. 2017), with ArviZ (Martin et al. 2026)."
+        )
+    yield f"Versions: {', '.join(f'{k} {number}' for k, number in run['versions'].items())}."
+
+
+def _sampling(fit: Fit, seed: str) -> Iterator[str]:
+    run, size, figures = fit.run, fit.idata["posterior"].sizes, fit._sampling_report[1]
+    yield (
+        f"The posterior was sampled by the No-U-Turn sampler of {run['sampler']}, in "
+        f"{size['chain']} chain{'s' * (size['chain'] > 1)} of {size['draw']:,} draws after "
+        f"{run['tune']:,} tuning steps (target acceptance {run['target_accept']:g}, {seed})."
+    )
+    if run["interrupted"]:
+        yield f"Sampling was interrupted before the planned {run['draws']:,} draws a chain."
+    yield f"Of {figures['draws']:,.0f} draws, {figures['divergences']:,.0f} diverged."
+    if figures["group_r_hat"] > 0:
+        subjects = figures["subject_r_hat"] > 0 and len(fit.model.trials.subjects) > 1
+        yield (
+            f"Rank-normalised R-hat (Vehtari et al. 2021) was at most {figures['group_r_hat']:.3f} "
+            f"and the bulk effective sample size at least {figures['group_ess']:,.0f}"
+            + (
+                f" at the group level; for subjects, {figures['subject_r_hat']:.3f} and "
+                f"{figures['subject_ess']:,.0f}."
+                if subjects
+                else "."
+            )
+        )
+    if problems := fit._sampling_problems():
+        yield f"The diagnostics were not met: {'; '.join(problems)}."

@@ -1,0 +1,55 @@
+"""Puts the sections together and writes the page."""
+
+import os
+from collections.abc import Mapping
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+
+from hafvf_pymc._version import __version__
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.files import atomic_write, check_writable
+from hafvf_pymc.fit import Fit
+from hafvf_pymc.report import scores
+from hafvf_pymc.report.blocks import Section, attempt
+from hafvf_pymc.report.sections import sections, verdict
+
+
+def write_report(
+    fits: Fit | Mapping[str, Fit], path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write one HTML page that needs no other file and no network.
+
+    Args:
+        fits: a fit, or several by name. Several are compared first, and then described in turn.
+    """
+    named = {"": fits} if isinstance(fits, Fit) else fits
+    if not (
+        isinstance(named, Mapping) and named and all(isinstance(f, Fit) for f in named.values())
+    ):
+        raise InputError(
+            "A report takes a Fit, or a dict of them by name. Open saved fits with hv.load."
+        )
+    check_writable(path, overwrite)
+    scored = {name: scores.affordable(fit) for name, fit in named.items()}
+    chapters = [(str(name), sections(fit, scored[name])) for name, fit in named.items()]
+    if len(named) > 1:
+        overview = [
+            Section("Diagnostics", [verdict(fit, str(name)) for name, fit in named.items()]),
+            Section("Comparison", attempt("Comparison", lambda: scores.comparison(named, scored))),
+        ]
+        chapters.insert(0, ("All fits", overview))
+        title = f"Comparison of {len(named)} fits"
+    else:
+        (fit,) = named.values()
+        title = (
+            f"Fit of {type(fit.model.learner).__name__} with {type(fit.model.response).__name__}"
+        )
+
+    source = files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    page = environment.from_string(source).render(
+        title=title, chapters=chapters, version=__version__
+    )
+    with atomic_write(path, overwrite) as partial:
+        partial.write_text(page, encoding="utf-8")

@@ -1,0 +1,74 @@
+"""The sections on leave-one-out scores."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from hafvf_pymc.comparison import loo as psis
+from hafvf_pymc.comparison.table import compare, subject_scores
+from hafvf_pymc.errors import FitWarning
+from hafvf_pymc.fit import Fit
+from hafvf_pymc.report.blocks import Block, Table, Text
+
+_MOST_CELLS = 20_000_000  # responses × draws; more would take minutes
+_FEWEST_DRAWS = 400
+
+
+def affordable(fit: Fit) -> Fit:
+    """The fit to score: itself, or if it is large and not yet scored, one with fewer draws."""
+    size = fit.idata["posterior"].sizes
+    allowed = max(_FEWEST_DRAWS, _MOST_CELLS / len(fit.model._observations))
+    every = math.floor(size["chain"] * size["draw"] / allowed)
+    if every < 2 or fit in psis._computed or "log_likelihood" in fit.idata.children:
+        return fit
+    idata = fit.idata.copy()
+    idata["posterior"] = fit.idata["posterior"].isel(draw=slice(None, None, every))
+    thinned = Fit(fit.model, idata)
+    thinned._sampling_report = fit._sampling_report
+    return thinned
+
+
+def loo(fit: Fit, scored: Fit) -> Iterator[Block]:
+    scores = psis.loo_scores(scored)
+    result = psis.as_arviz(scores)
+    yield Text(
+        "elpd is the summed log predictive density of each response, had it been left out of the "
+        "fit. Higher is better, among models of the same data. p_loo is the effective number of "
+        "parameters."
+    )
+    row = {"elpd": result.elpd, "se": result.se, "p_loo": result.p}
+    row["per response"] = result.elpd / result.n_data_points
+    row["largest Pareto k"] = scores.pointwise["pareto_k"].max()
+    yield Table.of(pd.DataFrame(row, pd.Index([result.n_data_points], name="responses")))
+    if scored is not fit:
+        yield Text(
+            f"To be quick, this uses {result.n_samples:,} of the draws. fit.loo() uses them all, "
+            "and a report written after it does too.",
+            "note",
+        )
+    if doubts := [*scores.problems, *psis.pareto_problem(scores)]:
+        yield Text(f"This score should not be trusted as it is: {'; '.join(doubts)}.", "note")
+
+
+def comparison(fits: Mapping[str, Fit], scored: Mapping[str, Fit]) -> Iterator[Block]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)  # the page says the same
+        table = compare(scored)
+    yield Text(
+        "By leave-one-out cross-validation, best first. elpd_diff is the distance from the best "
+        "model, with the standard error dse. p_worse is the chance that a model truly predicts "
+        "worse. Their _subject forms take subjects, not trials, as the independent units. weight is "
+        "the model's share in the mixture that predicts best."
+    )
+    by_subject = subject_scores(scored)
+    wins = by_subject.idxmax(axis=1).value_counts().reindex(table.index, fill_value=0)
+    yield Table.of(table.select_dtypes("number").assign(subjects_best=wins))
+    for name, row in table.iterrows():
+        doubts = [row["problems"], row["high_k"] and f"Pareto k is high at {row['high_k']}"]
+        if text := "; ".join(filter(None, doubts)):
+            yield Text(f"{name}: {text}.", "note")
+    if any(scored[name] is not fit for name, fit in fits.items()):
+        yield Text("To be quick, this uses a part of the draws. hv.compare uses them all.", "note")
+    yield Table.of(by_subject.add_prefix("elpd: "), "Scores by subject")

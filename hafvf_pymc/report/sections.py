@@ -1,0 +1,190 @@
+"""The sections about one fit."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from hafvf_pymc import plots
+from hafvf_pymc.checks import targets
+from hafvf_pymc.checks.predictive import can_replay
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.fit import Fit
+from hafvf_pymc.plots.style import Plot
+from hafvf_pymc.report import methods, scores
+from hafvf_pymc.report.blocks import Block, Image, Section, Table, Text, attempt
+from hafvf_pymc.tables.describe import facts
+from hafvf_pymc.trials import Trials
+
+_LARGE = 10_000  # trials; a larger study gets fewer predictive draws
+_TARGETS = ("best", "best_option", "correct", "correct_option", "cor_option")
+_KINDS = {
+    "one_step": (
+        "One step ahead",
+        "Each response is predicted from the subject's real history. The model fits where the "
+        "black points stay in the blue band, as about 9 in 10 should.",
+    ),
+    "generative": (
+        "Generative",
+        "The fitted agents play the task again, and learn from their own choices. This is the "
+        "harder test.",
+    ),
+}
+
+
+def sections(fit: Fit, scored: Fit) -> list[Section]:
+    """`scored` is the fit as LOO should see it."""
+    parts: dict[str, Callable[[Fit], Iterator[Block]]] = {
+        "Diagnostics": diagnostics,
+        "Data": data,
+        "Model and priors": model,
+        "Estimates": estimates,
+        "Predictive checks": predictive_checks,
+        "Trajectories": trajectories,
+        "Leave-one-out score": partial(scores.loo, scored=scored),
+        "Methods": methods.blocks,
+    }
+    return [Section(title, attempt(title, partial(make, fit))) for title, make in parts.items()]
+
+
+def verdict(fit: Fit, name: str = "") -> Text:
+    prefix = f"{name}: " if name else ""
+    if problems := fit._sampling_problems():
+        return Text(f"{prefix}This fit should not be trusted yet: {'; '.join(problems)}.", "bad")
+    return Text(f"{prefix}The sampler converged.", "good")
+
+
+def diagnostics(fit: Fit) -> Iterator[Block]:
+    yield verdict(fit)
+    if figures := fit._sampling_report[1]:
+        names = {
+            "draws": ("Draws", ",.0f"),
+            "divergences": ("Divergences", ",.0f"),
+            "max_depth_hits": ("At the maximum depth", ",.0f"),
+            "group_r_hat": ("Worst R-hat, group", ".3f"),
+            "group_ess": ("Least bulk ESS, group", ",.0f"),
+            "subject_r_hat": ("Worst R-hat, subjects", ".3f"),
+            "subject_ess": ("Least bulk ESS, subjects", ",.0f"),
+        }
+        known = {k: v for k, v in names.items() if np.isfinite(figures.get(k, np.nan))}
+        row = [format(figures[key], form) for key, (_, form) in known.items()]
+        yield Table([label for label, _ in known.values()], [row], [False] * len(row))
+    for finding in sorted(fit.diagnose().findings, key=lambda each: not each.serious):
+        yield Text(str(finding), "note")
+
+
+def data(fit: Fit) -> Iterator[Block]:
+    yield Table([], [list(row) for row in facts(fit.model.trials)], [False, False])
+
+
+def model(fit: Fit) -> Iterator[Block]:
+    yield Text(f"{fit.model._headline()}.")
+    table = fit.model.prior_table()
+    yield Table.of(table.loc[:, (table != "").any()])
+
+
+def estimates(fit: Fit) -> Iterator[Block]:
+    group = fit.summary()
+    note = "Values are in the data's units"
+    if fit.run["method"] != "map":
+        note += ", with equal-tailed 90% intervals"
+    if len(fit.model.trials.subjects) > 1:
+        note += (
+            ". For a parameter x, x_group is the group's median; x_sd, the sd between subjects, and "
+            "any x_effect are on the link scale"
+        )
+    yield Text(f"{note}.")
+    by_subject = "subject" in group.index.names
+    yield Table.of(group, "Estimates by subject" if by_subject else "")
+    if by_subject or len(fit.model.trials.subjects) > 1:
+        if not by_subject and "subject" in (own := fit.summary("subject")).index.names:
+            yield Table.of(own, "Estimates by subject")
+        yield from _figure("Subjects' estimates", plots.estimates, fit)
+    if not by_subject:
+        yield from _figure("How far the data moved each prior", plots.prior_posterior, fit)
+
+
+def predictive_checks(fit: Fit) -> Iterator[Block]:
+    stored = fit.idata.children.get("posterior_predictive")
+    stored_kind = None if stored is None else stored.attrs.get("kind", "one_step")
+    for kind, (heading, explanation) in _KINDS.items():
+        yield Text(heading, "heading")
+        if kind == "generative" and stored_kind != kind and not can_replay(fit.model):
+            yield Text(
+                "Not shown: the table does not say what unchosen options would have paid. Name its "
+                "`payoffs` columns, or call fit.posterior_predictive('generative', task=...) "
+                "before writing the report.",
+                "missing",
+            )
+            continue
+        yield Text(explanation)
+        yield from attempt(heading, partial(_checks, fit, kind, kind == stored_kind))
+
+
+def _checks(fit: Fit, kind: str, stored: bool) -> Iterator[Block]:
+    trials, response = fit.model.trials, fit.model.response
+    if not stored:
+        fit = Fit(fit.model, fit.idata.copy())  # a report leaves the fit as it was
+        draws = 100 if len(trials) > _LARGE else 200
+        fit.posterior_predictive(kind, draws=draws, random_seed=0)  # type: ignore[arg-type]
+    predicted = fit.idata["posterior_predictive"]
+    if (count := predicted.sizes["chain"] * predicted.sizes["draw"]) < 40:
+        yield Text(f"With only {count} draws, the bands below are too narrow.", "note")
+    made = response.fields or (response.variable,)
+    target = None if predicted.attrs.get("payoffs") == "new courses" else _target(trials)
+    yield from _figure("Learning curve", partial(plots.learning_curve, target=target), fit)
+    if target is not None and _has_changes(trials, target):
+        yield from _figure("Around changes", partial(plots.change_curve, target=target), fit)
+    if "choice" in made:
+        yield from _figure("Staying, by the last outcome", plots.stay_probability, fit)
+    if "rt" in made:
+        yield from _figure("Response times", partial(plots.rt_quantiles, target=target), fit)
+    if "report" in made:
+        yield from _figure("Updates against prediction errors", plots.update_curve, fit)
+    if kind == "one_step":
+        yield from _figure("Calibration", plots.calibration, fit)
+
+
+def _target(trials: Trials) -> str | None:
+    """A column that plainly holds the best option, or the true mean. Axes name the one used."""
+    by_name = {str(column).lower(): column for column in trials.table}
+    if len(trials.options) == 1:
+        column = by_name.get("mean")
+        return column if column and trials.table[column].dtype.kind in "fi" else None
+    for name in filter(by_name.__contains__, _TARGETS):
+        try:
+            best = targets.best_options(trials, by_name[name])
+        except InputError:
+            continue
+        # A column `correct` of zeros and ones is more likely an accuracy.
+        named = {trials.options[i].lower() for i in np.unique(best[best >= 0])}
+        if named and not (name == "correct" and named <= {"0", "1", "true", "false"}):
+            return by_name[name]
+    return None
+
+
+def _has_changes(trials: Trials, target: str) -> bool:
+    if any(target in columns for columns in trials.columns.values()):
+        return False  # it follows the offers, not a reversal
+    try:
+        targets.change_points(trials, target, None)
+    except InputError:
+        return False
+    return True
+
+
+def trajectories(fit: Fit) -> Iterator[Block]:
+    trials = fit.model.trials
+    yield Text(
+        "Beliefs before each trial, and the learner's signals after it. fit.trajectories() gives "
+        "them for every trial of every subject."
+    )
+    first = partial(plots.trajectories, subject=trials.subjects[0])
+    yield from _figure("The first subject" if trials.subjects[1:] else "Trajectories", first, fit)
+    if trials.subjects[1:]:
+        everyone = partial(plots.trajectories, draws=10 if len(trials) > _LARGE else 30)
+        yield from _figure("The mean over subjects", everyone, fit)
+
+
+def _figure(caption: str, plot: Callable[[Fit], Plot], fit: Fit) -> list[Block]:
+    return attempt(caption, lambda: [Image.of(plot(fit), caption)])
