@@ -30,11 +30,15 @@ _HOMES = {
     "Trials": "trials",
     "TwoStage": "learners.two_stage",
     "VolatileKalman": "learners.volatile_kalman",
+    "calibrate": "recovery.calibration",
+    "compare": "comparison.table",
     "load": "fit",
     "read_trials": "tables.read",
+    "recover": "recovery.parameters",
+    "recover_models": "recovery.models",
     "simulate": "simulation.simulate",
 }
-_MODULES = ("datasets", "plots", "tasks")
+_MODULES = ("comparison", "datasets", "plots", "tasks")
 
 __all__ = ["__version__", *_HOMES, *_MODULES]
 

@@ -21,6 +21,8 @@ from hafvf_pymc.specification import check_choice
 from hafvf_pymc.trajectories import trajectories
 
 if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
     from hafvf_pymc.model import Model
 
 
@@ -123,6 +125,17 @@ class Fit:
         from hafvf_pymc.report import write_report
 
         write_report(self, path, overwrite=overwrite)
+
+    def loo(self, *, store: bool = True) -> "ELPDData":
+        """Leave-one-out cross-validation over single responses, as ArviZ's pointwise result.
+
+        Args:
+            store: keep the log-likelihood in `idata`, for ArviZ's own functions. It takes 8 bytes
+                for each response and draw, in memory and in a file saved afterwards.
+        """
+        from hafvf_pymc.comparison.loo import loo
+
+        return loo(self, store)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write one netCDF file with the draws, the data and the model. `load` opens it."""

@@ -1,0 +1,143 @@
+"""Scores on responses that a refit never saw: subjects' last trials, or whole subjects.
+
+A refit keeps every trial and masks the likelihood, so all folds share one compiled model.
+"""
+
+import math
+import warnings
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from hafvf_pymc.comparison.scores import Scores, refuse_impossible, responses
+from hafvf_pymc.errors import FitWarning, InputError
+from hafvf_pymc.findings import listed
+from hafvf_pymc.fit import Fit
+from hafvf_pymc.model import Model
+from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.specification import check_choice
+
+_FEWEST_EFFECTIVE = 20  # below this, a subject's log score is off by more than about 0.2
+
+
+def score_last_trials(model: Model, *, last: int | float = 0.2, **settings: Any) -> Scores:
+    """Fit without each subject's last trials, and predict those one step ahead.
+
+    Args:
+        last: a number of trials, or a share of each subject's trials, rounded up.
+        settings: passed to `Model.fit`.
+    """
+    trials = _checked(model).trials
+    lengths = np.bincount(trials.subject)
+    if isinstance(last, Integral) and not isinstance(last, bool) and last >= 1:
+        left_out = np.full(len(lengths), last)
+    elif isinstance(last, Real) and 0 < last < 1:
+        left_out = np.ceil(np.round(last * lengths, 9))
+    else:
+        raise InputError(f"last is {last!r}. Give a number of trials, or a share such as 0.2.")
+    if (short := left_out >= lengths).any():
+        raise InputError(
+            f"last={last} leaves nothing to fit for subject "
+            f"{listed(np.array(trials.subjects)[short])}. Hold out fewer trials, or drop them."
+        )
+    held = trials.trial > (lengths - left_out)[trials.subject]
+    test = masked(model, held)
+    fit = masked(model, ~held).fit(**settings)
+    with np.errstate(divide="ignore"):
+        elpd = _log_mean(log_likelihood(test, fit._samples()))
+    problems = tuple(fit._sampling_problems())
+    return Scores(_pointwise(test, elpd), "last trials", model.response.kind, (fit,), problems)
+
+
+def score_new_subjects(
+    model: Model, *, folds: int = 5, adapt: bool = False, samples: int = 4000, **settings: Any
+) -> Scores:
+    """Fit without some subjects and predict them from the group, until each has been left out.
+
+    Args:
+        folds: the number of refits. Subjects are dealt to them in turn, in order of their labels,
+            so every model gets the same folds.
+        adapt: let a new subject's earlier responses inform their parameters. The sum is then the
+            marginal likelihood of the subject's whole sequence, which takes many more `samples`.
+        samples: how many new subjects to draw from the group for each one left out.
+        settings: passed to `Model.fit`.
+    """
+    trials, present = _checked(model).trials, np.unique(model._observations.subject)
+    check_choice("setting of adapt", adapt, (True, False))
+    if not (isinstance(folds, Integral) and 2 <= folds <= len(present)):
+        raise InputError(
+            f"folds is {folds!r}, for {len(present)} subjects. Give from 2 folds up to one for "
+            "each subject. For a single subject, use score_last_trials."
+        )
+    if not (isinstance(samples, Integral) and samples >= 1):
+        raise InputError(f"samples is {samples!r}. Give a whole number from 1 up.")
+    dealt = sorted(present, key=trials.subjects.__getitem__)
+    fits, tables, effective = [], [], {}
+    for fold in range(folds):
+        held = np.isin(trials.subject, dealt[fold::folds])
+        test = masked(model, held)
+        fits.append(masked(model, ~held).fit(**settings))
+        values = _as_strangers(test, fits[-1], samples, fold)
+        elpd, owner = _log_mean(values), test._observations.subject
+        for subject in np.unique(owner) if adapt else ():
+            own = owner == subject
+            elpd[own], effective[trials.subjects[subject]] = _in_sequence(values[:, own])
+        tables.append(_pointwise(test, elpd).assign(fold=fold, order=owner))
+
+    problems = [f"fold {i}: {each}" for i, f in enumerate(fits) for each in f._sampling_problems()]
+    if few := [name for name, count in effective.items() if count < _FEWEST_EFFECTIVE]:
+        problems.append(
+            f"fewer than {_FEWEST_EFFECTIVE} of the {samples} samples count for subject "
+            f"{listed(few)}, whose scores are noisy and too low (raise `samples`, or set "
+            "adapt=False)"
+        )
+        warnings.warn(f"These scores should not be trusted: {problems[-1]}.", FitWarning, 2)
+    pointwise = pd.concat(tables).sort_values("order", kind="stable", ignore_index=True)
+    method = f"new subjects ({folds} folds{', adapting' * adapt})"
+    kind = model.response.kind
+    return Scores(pointwise.drop(columns="order"), method, kind, tuple(fits), tuple(problems))
+
+
+def masked(model: Model, rows: np.ndarray) -> Model:
+    """The model with a likelihood of only those of its responses that are in these rows."""
+    table, column = model.trials.table, "scored"
+    while column in table:
+        column += "_"
+    keep = rows & np.isin(np.arange(len(table)), model._observations.row)
+    return model._with(replace(model.trials, table=table.assign(**{column: keep})), scored=column)
+
+
+def _checked(model: Model) -> Model:
+    if not isinstance(model, Model):
+        raise InputError("Held-out scoring refits, so it takes a Model. For a fit, give fit.model.")
+    return model
+
+
+def _as_strangers(test: Model, fit: Fit, count: int, fold: int) -> np.ndarray:
+    """The log-likelihood under `count` fresh subjects from the fitted group: (sample, obs)."""
+    draws = fit._samples(count)
+    draws = draws.isel(sample=np.arange(count) % draws.sizes["sample"])
+    rng = np.random.default_rng([fit.run["random_seed"], fold])
+    with np.errstate(divide="ignore"):
+        return log_likelihood(test, test._new_subjects(draws, rng))
+
+
+def _log_mean(values: np.ndarray) -> np.ndarray:
+    parts = np.array_split(values, math.ceil(values.shape[1] / 1000), axis=1)
+    return np.hstack([logsumexp(part, axis=0) for part in parts]) - math.log(len(values))
+
+
+def _in_sequence(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each response's log density given the earlier ones, and the effective number of samples."""
+    running = np.cumsum(values, axis=1)
+    weights = np.exp(running[:, -1] - running[:, -1].max())
+    return np.diff(_log_mean(running), prepend=0.0), weights.sum() ** 2 / (weights**2).sum()
+
+
+def _pointwise(test: Model, elpd: np.ndarray) -> pd.DataFrame:
+    refuse_impossible(test, np.isfinite(elpd))
+    return responses(test).assign(elpd=elpd)

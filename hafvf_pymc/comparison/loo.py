@@ -1,0 +1,186 @@
+"""PSIS-LOO by ArviZ, fed a few observations at a time so that memory stays bounded."""
+
+import math
+import warnings
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import arviz as az
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+from arviz_stats.utils import ELPDDataLOO
+from scipy.special import logsumexp
+
+from hafvf_pymc.comparison.scores import Scores, place, refuse_impossible, responses
+from hafvf_pymc.errors import FitWarning, InputError
+from hafvf_pymc.findings import listed
+from hafvf_pymc.replay import log_likelihood
+
+if TYPE_CHECKING:
+    from hafvf_pymc.fit import Fit
+
+METHOD = "single responses (LOO)"
+TIE_BREAK = 1e-9  # nats from one end of the ramp to the other
+_TIED = 1e-12
+_FEWEST_DRAWS = 25  # ArviZ fits the largest fifth of the weights, and needs five
+_CHUNK_CELLS = 2_000_000
+_computed: WeakKeyDictionary["Fit", Scores] = WeakKeyDictionary()
+
+
+def loo(fit: "Fit", store: bool) -> ELPDDataLOO:
+    scores = loo_scores(fit, store)
+    if doubts := [*scores.problems, *pareto_problem(scores)]:
+        message = f"This LOO should not be trusted as it is: {'; '.join(doubts)}."
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return as_arviz(scores)
+
+
+def loo_scores(fit: "Fit", store: bool = False) -> Scores:
+    """Computed once for each fit. `store` also keeps the log-likelihood in `fit.idata`."""
+    if fit not in _computed or (store and not _is_stored(fit)):
+        _check_draws(fit)
+        values = _pointwise_log_likelihood(fit)
+        matrix, r_eff = values.reshape(-1, values.shape[-1]), _relative_ess(fit)
+        refuse_impossible(fit.model, np.isfinite(matrix).all(axis=0))
+        tied = _break_ties(matrix, r_eff)
+        if fit not in _computed:
+            pointwise = responses(fit.model).assign(**_psis(matrix, r_eff))
+            problems = tuple(fit._sampling_problems())
+            # Without the fit itself, which this cache would otherwise keep alive.
+            _computed[fit] = Scores(pointwise, METHOD, fit.model.response.kind, (), problems)
+        if store and (tied or not _is_stored(fit)):
+            _store(fit, matrix.reshape(values.shape), tied)
+    known = _computed[fit]
+    return Scores(known.pointwise, known.method, known.kind, (fit,), known.problems)
+
+
+def as_arviz(scores: Scores) -> ELPDDataLOO:
+    """What `az.loo` returns, less the importance weights, which are as large as the likelihood."""
+    table = scores.pointwise
+    coords = {"obs": np.arange(len(table))}
+    coords |= {name: ("obs", table[name].to_numpy()) for name in ("subject", "trial")}  # type: ignore[misc]
+    columns = {
+        name: xr.DataArray(table[name].to_numpy(copy=True), coords, "obs", name)
+        for name in ("elpd", "p_loo", "pareto_k")
+    }
+    return ELPDDataLOO(
+        elpd=scores.elpd,
+        se=math.sqrt(len(table) * table["elpd"].var(ddof=0)),
+        p=float(table["p_loo"].sum()),
+        n_samples=_n_draws(scores.fits[0]),
+        n_data_points=len(table),
+        scale="log",
+        warning=bool(unreliable(scores).any()),
+        good_k=_good_k(scores),
+        elpd_i=columns["elpd"],
+        p_loo_i=columns["p_loo"],
+        pareto_k=columns["pareto_k"],
+    )
+
+
+def unreliable(scores: Scores) -> np.ndarray:
+    """Which responses have a Pareto k too high for their score to be trusted."""
+    return scores.pointwise["pareto_k"].to_numpy() > _good_k(scores)
+
+
+def high_k_places(scores: Scores) -> str:
+    worst = scores.pointwise[unreliable(scores)].sort_values("pareto_k", ascending=False)
+    return listed(f"{place(point)} (k = {point['pareto_k']:.2f})" for _, point in worst.iterrows())
+
+
+def pareto_problem(scores: Scores) -> list[str]:
+    if not (count := unreliable(scores).sum()):
+        return []
+    return [
+        f"Pareto k is above {_good_k(scores):.2f} for {count} of {len(scores.pointwise):,} "
+        f"responses, at {high_k_places(scores)} (look at those trials, draw more, or score "
+        "held-out trials)"
+    ]
+
+
+def _n_draws(fit: "Fit") -> int:
+    sizes = fit.idata["posterior"].sizes
+    return sizes["chain"] * sizes["draw"]
+
+
+def _good_k(scores: Scores) -> float:
+    return min(1 - 1 / math.log10(_n_draws(scores.fits[0])), 0.7)
+
+
+def _check_draws(fit: "Fit") -> None:
+    if fit.run["method"] == "map":
+        raise InputError("LOO needs a posterior, but this fit is one point (map). Fit by NUTS.")
+    if _n_draws(fit) < _FEWEST_DRAWS:
+        raise InputError(
+            f"LOO needs at least {_FEWEST_DRAWS} draws, and thousands to be reliable, but this "
+            f"fit has {_n_draws(fit)}. Fit with more draws."
+        )
+
+
+def _shape(fit: "Fit") -> tuple[int, int, int]:
+    sizes = fit.idata["posterior"].sizes
+    return sizes["chain"], sizes["draw"], len(fit.model._observations)
+
+
+def _is_stored(fit: "Fit") -> bool:
+    group, name = fit.idata.children.get("log_likelihood"), fit.model.response.variable
+    return group is not None and name in group and group[name].shape == _shape(fit)
+
+
+def _pointwise_log_likelihood(fit: "Fit") -> np.ndarray:
+    if _is_stored(fit):
+        return fit.idata["log_likelihood"][fit.model.response.variable].to_numpy()
+    with np.errstate(divide="ignore"):
+        return log_likelihood(fit.model, fit._samples()).reshape(_shape(fit))
+
+
+def _store(fit: "Fit", values: np.ndarray, tied: int) -> None:
+    posterior = fit.idata["posterior"]
+    coords = {dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}
+    fit.idata["log_likelihood"] = xr.Dataset(
+        {fit.model.response.variable: (("chain", "draw", "obs"), values)},
+        coords | {"obs": np.arange(values.shape[-1])},
+        {"tie_break": TIE_BREAK, "tied_observations": tied},
+    )
+
+
+def _relative_ess(fit: "Fit") -> float:
+    """As `az.loo` takes it: the mean over all variables of the posterior."""
+    chains, draws, _ = _shape(fit)
+    if chains == 1:
+        return 1.0
+    ess = az.ess(fit.idata["posterior"].to_dataset(), method="mean")
+    return float(np.nanmean(np.hstack([np.ravel(each) for each in ess.values()])) / chains / draws)
+
+
+def _chunks(matrix: np.ndarray) -> list[slice]:
+    size = max(1, _CHUNK_CELLS // len(matrix))
+    return [slice(start, start + size) for start in range(0, matrix.shape[1], size)]
+
+
+def _break_ties(matrix: np.ndarray, r_eff: float) -> int:
+    """Add a tiny ramp, in place, to each column whose lowest values are all equal.
+
+    ArviZ raises on such a column, and dropping it would change the total. The ramp has mean zero,
+    so a constant keeps its value, and its weights get the bounded tail that they truly have.
+    """
+    n = len(matrix)
+    tail = int(3 * math.sqrt(n / r_eff)) if n * r_eff > 225 else n // 5
+    ramp, count = np.linspace(-TIE_BREAK / 2, TIE_BREAK / 2, n)[:, None], 0
+    for part in _chunks(matrix):
+        block = matrix[:, part]
+        tied = (block <= block.min(axis=0) + _TIED).sum(axis=0) >= tail
+        block[:, tied] += ramp
+        count += int(tied.sum())
+    return count
+
+
+def _psis(matrix: np.ndarray, r_eff: float) -> dict[str, np.ndarray]:
+    elpd, fitted, pareto_k = np.empty((3, matrix.shape[1]))
+    for part in _chunks(matrix):
+        block = np.ascontiguousarray(matrix[:, part].T)
+        log_weights, pareto_k[part] = array_stats.psislw(block, r_eff=r_eff)
+        elpd[part] = logsumexp(log_weights + block, axis=1)
+        fitted[part] = logsumexp(block, axis=1) - math.log(len(matrix))
+    return {"elpd": elpd, "p_loo": fitted - elpd, "pareto_k": pareto_k}
