@@ -63,5 +63,5 @@ def doubt_units(fit: "Fit", task: Task) -> None:
             f"{units.scale:.3g}, but the task pays {centre:.3g} ± {scale:.3g}. They are used as "
             "they are, so give the task in the units of the fitted study.",
             DataWarning,
-            stacklevel=3,
+            stacklevel=4,
         )

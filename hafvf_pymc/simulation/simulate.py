@@ -59,22 +59,11 @@ def simulate(
         fit: use its learner and response, and new subjects from the group of one of its draws.
         covariates: columns to add, with a value for each subject, such as the group.
     """
-    rng = np.random.default_rng(checked_seed(random_seed))
-    scale, fitted = None, {}
-    if fit is not None:
-        if not hasattr(fit, "idata") or not (learner is response is priors is None):
-            raise InputError(
-                "`fit` takes a Fit, which sets the learner, the response and the priors. Leave "
-                "those out; `parameters` can still change single values."
-            )
-        learner, response = fit.model.learner, fit.model.response
-        if isinstance(learner, TwoStage):
-            learner = learner.learner
-        scale = (fit.model._units.centre, fit.model._units.scale)
-        fitted = fitted_values(fit, check_count("subjects", subjects), rng)
-    setup = Setup.of(task, learner, response, priors, scale)
-    if fit is not None:
-        doubt_units(fit, setup.task)
+    if random_seed is not None:
+        check_count("random_seed", random_seed, 0)
+    rng = np.random.default_rng(random_seed)
+    setup = Setup.of(task, learner, response, priors, fit)
+    fitted = fitted_values(fit, check_count("subjects", subjects), rng) if fit else {}
     study = setup.run(subjects, trials, fitted | setup.expand(parameters), rng)
     table = as_table(study.trials, setup.task.feedback == "all")
     added = {f"true_{name}": values for name, values in study.by_subject().items()}
@@ -87,10 +76,6 @@ def simulate(
             )
         table[name] = np.asarray(values)[study.trials.subject]
     return table.assign(**{name: values[study.trials.subject] for name, values in added.items()})
-
-
-def checked_seed(random_seed: int | None) -> int | None:
-    return None if random_seed is None else check_count("random_seed", random_seed, 0)
 
 
 @dataclass(frozen=True)
@@ -120,7 +105,7 @@ class Setup:
         learner: Learner | None = None,
         response: Response | None = None,
         priors: Mapping[str, Any] | None = None,
-        outcome_scale: tuple[float, float] | None = None,
+        fit: "Fit | None" = None,
     ) -> "Setup":
         task = named(task) if isinstance(task, str) else task
         if not isinstance(task, Task):
@@ -128,6 +113,19 @@ class Setup:
                 f"{task!r} is not a task. Give one such as hv.tasks.Reversal(), or "
                 "hv.tasks.Schedule(table) for your own."
             )
+        scale = task.outcome_scale
+        if fit is not None:
+            if not hasattr(fit, "idata") or not (learner is response is priors is None):
+                raise InputError(
+                    "`fit` takes a Fit, which sets the learner, the response and the priors. Leave "
+                    "those out; `parameters` can still change single values."
+                )
+            doubt_units(fit, task)
+            learner, response = fit.model.learner, fit.model.response
+            learner = learner.learner if isinstance(learner, TwoStage) else learner
+            priors, scale = (fit.model._specification()[k] for k in ("priors", "outcome_scale"))
+            if fit.model.trials.states and not isinstance(task, TwoStep):
+                raise InputError("The fit is of a two-stage task. Give hv.tasks.TwoStep().")
         learner, estimates = learner or HAFVF(), len(task.labels) == 1
         response = response or (Report() if estimates else Softmax())
         if isinstance(response, Response) and estimates != (response.variable == "report"):
@@ -139,7 +137,7 @@ class Setup:
             response = replace(response, max_rt=MAX_RT)
         if isinstance(task, TwoStep) and isinstance(learner, Learner):
             learner = _two_stage(learner, task)
-        return cls(task, learner, response, outcome_scale or task.outcome_scale, dict(priors or {}))
+        return cls(task, learner, response, (scale[0], scale[1]), dict(priors or {}))
 
     def expand(self, parameters: Mapping[str, Any] | None) -> dict[str, Any]:
         """The parameters with shorthands such as `phi0` spelled out."""

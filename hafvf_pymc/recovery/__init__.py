@@ -1,0 +1,1 @@
+"""What a design can tell: many simulated studies, each fitted."""

@@ -1,0 +1,138 @@
+"""What all studies of recovery share: checks before the run, the run, and a table of its fits."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc._version import __version__
+from hafvf_pymc.errors import FitWarning, InputError
+from hafvf_pymc.files import atomic_write
+from hafvf_pymc.inference.run import Settings, available_cores
+from hafvf_pymc.model import Model
+from hafvf_pymc.plots.style import Plot
+from hafvf_pymc.recovery.replicate import Replicate
+from hafvf_pymc.recovery.runner import run_jobs
+from hafvf_pymc.recovery.store import Result, Store
+from hafvf_pymc.simulation.simulate import Setup
+from hafvf_pymc.simulation.template import lay_out
+from hafvf_pymc.specification import unknown
+from hafvf_pymc.tables.export import write_table
+from hafvf_pymc.tasks.base import check_count
+
+SAMPLING = {"draws": 400, "tune": 300, "chains": 2}
+_FIT_DEFAULTS = dict(Model.fit.__kwdefaults__ or {})
+_SET_BY_THE_RUN = ("cores", "random_seed", "progressbar")
+R_HAT, DIVERGENT_SHARE = 1.05, 0.01  # looser than for one fit, as many short ones are pooled
+
+type Place = dict[str, Any]  # the columns that tell a job from the others
+
+
+@dataclass(frozen=True)
+class Batch:
+    store: Store
+    sampling: dict[str, Any]
+    executor: Any
+    workers: int
+    progressbar: bool
+
+    @classmethod
+    def open(
+        cls,
+        design: Mapping[str, Any],
+        outputs: tuple[str, ...],
+        *,
+        sampling: Mapping[str, Any] | None,
+        out: str | os.PathLike[str] | None,
+        executor: Any,
+        workers: int | None,
+        random_seed: int | None,
+        progressbar: bool,
+    ) -> "Batch":
+        options = {k: v for k, v in _FIT_DEFAULTS.items() if k not in _SET_BY_THE_RUN}
+        for name in sampling or {}:
+            if name not in options:
+                raise unknown("option of sampling", name, options)
+        options |= SAMPLING | dict(sampling or {})
+        checked = Settings.checked(**options, cores=1, random_seed=random_seed, progressbar=False)
+        options = {name: getattr(checked, name) for name in options}
+        if checked.method == "map":
+            raise InputError("method='map' gives no intervals. Use 'laplace' for a first look.")
+        if executor is not None and workers is not None:
+            raise InputError("An executor has its own workers. Leave out one of the two.")
+        workers = available_cores() if workers is None else check_count("workers", workers)
+        whole = {**design, "sampling": options, "version": __version__}
+        store = Store(out, whole, None if random_seed is None else checked.random_seed, outputs)
+        return cls(store, options, executor, workers, progressbar)
+
+    def run(
+        self, jobs: Mapping[str, tuple[Place, Replicate]]
+    ) -> tuple[pd.DataFrame, list[tuple[Place, Result]]]:
+        """A row for each fit, and the results of those that ended well."""
+        alone = len(jobs) == 1 and self.executor is None
+        cores = 1
+        if alone and self.sampling["method"] == "nuts":  # more would change the order of sums
+            cores = min(self.workers, self.sampling["chains"])
+        sampling = self.sampling | {"cores": cores, "progressbar": alone and self.progressbar}
+        results = run_jobs(
+            {key: replace(job, sampling=sampling) for key, (_, job) in jobs.items()},
+            self.store,
+            executor=self.executor,
+            workers=1 if alone else self.workers,
+            progressbar=self.progressbar,
+        )
+        placed = [(place, results[key]) for key, (place, _) in jobs.items()]
+        rows = [place | r.get("figures", {}) | {"error": r.get("error")} for place, r in placed]
+        fits = pd.DataFrame(rows)
+        if fits["error"].notna().all():
+            raise InputError(f"Every fit failed. The first said: {fits['error'].iloc[0]}")
+        if doubts := doubts_about(fits):
+            warnings.warn(f"{' '.join(doubts)} See the table of fits.", FitWarning, stacklevel=3)
+        return fits, [(place, result) for place, result in placed if "error" not in result]
+
+    def write(self, files: Mapping[str, pd.DataFrame | Plot]) -> None:
+        assert self.store.folder is not None
+        for name, content in files.items():
+            path = Path(self.store.folder, name)
+            if isinstance(content, pd.DataFrame):
+                write_table(content, path, overwrite=True)
+            else:
+                with atomic_write(path, overwrite=True) as partial:
+                    content.savefig(partial, dpi=150)
+
+
+def doubts_about(fits: pd.DataFrame) -> list[str]:
+    doubts, failed = [], fits["error"].dropna()
+    if len(failed):
+        doubts.append(f"{len(failed)} of {len(fits)} fits failed ({failed.iloc[0]}).")
+    r_hat = fits["group_r_hat"].fillna(fits["subject_r_hat"])
+    poor = (r_hat > R_HAT) | (fits["divergences"] > DIVERGENT_SHARE * fits["draws"])
+    if poor.any():
+        doubts.append(
+            f"{poor.sum()} of {len(fits)} fits have an R-hat above {R_HAT} or more than "
+            f"{DIVERGENT_SHARE:.0%} divergences; they are counted, so try longer chains."
+        )
+    if (fits["error"].isna() & fits["draws"].isna()).any():
+        doubts.append("The fits are approximate: a first look, not figures to report.")
+    if slow := int(fits["too_slow"].sum()):
+        doubts.append(f"{slow} responses were slower than max_rt and left out; raise max_rt.")
+    return doubts
+
+
+def specification(setup: Setup, subjects: int, trials: int, *, fitted: bool) -> dict[str, Any]:
+    """The setup with all defaults spelled out. Refuses one that could not run."""
+    model = setup.model(lay_out(setup.task, subjects, trials, np.random.default_rng(0)))
+    if fitted:
+        model.learner.check_fittable()
+        if not any(tier.parameter.sampled for tier in model._tiers.values()):
+            raise InputError("Every parameter is fixed, so there is nothing to fit. Free one.")
+    return model._specification()
+
+
+def headline(what: str, fits: pd.DataFrame) -> str:
+    return "\n".join([f"{what}, from {fits['error'].isna().sum()} fits", *doubts_about(fits)])

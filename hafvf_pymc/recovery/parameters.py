@@ -1,0 +1,208 @@
+"""`recover`: how well a design measures each parameter."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from html import escape
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.fit import Fit
+from hafvf_pymc.learners.base import Learner
+from hafvf_pymc.plots.style import Plot
+from hafvf_pymc.recovery import plots, replicate, scores
+from hafvf_pymc.recovery.batch import Batch, headline, specification
+from hafvf_pymc.responses.base import Response
+from hafvf_pymc.simulation.population import fitted_values
+from hafvf_pymc.simulation.simulate import Setup
+from hafvf_pymc.specification import check_choice
+from hafvf_pymc.tasks import Task
+from hafvf_pymc.tasks.base import check_count
+
+_TABLES = ("recovery.csv", "recovery_group.csv", "estimates.csv", "fits.csv", "trade_offs.csv")
+_PLOTS = ("recovery.png", "trade_offs.png", "sizes.png")
+
+
+def recover(
+    task: Task | str,
+    learner: Learner | None = None,
+    response: Response | None = None,
+    *,
+    subjects: int | Iterable[int] = 30,
+    trials: int | Iterable[int] | None = None,
+    replicates: int = 1,
+    priors: Mapping[str, Any] | None = None,
+    true_priors: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    fit: Fit | None = None,
+    sampling: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    executor: Any = None,
+    workers: int | None = None,
+    random_seed: int | None = None,
+    progressbar: bool = True,
+) -> "Recovery":
+    """Simulate studies, fit each, and set the estimates beside the truth.
+
+    Args:
+        task, learner, response, parameters, fit: as in `simulate`.
+        subjects, trials: a number, or several for a grid of sizes.
+        replicates: the studies of each size.
+        priors: of the fitted model, as in `Model`.
+        true_priors: those that the truth is drawn from, if not the same.
+        sampling: options of `Model.fit`; by default 2 chains of 400 draws after 300 to tune.
+        out: a folder for each fit's numbers as it ends, and for the tables and plots. The same
+            call resumes a run that was cut short, and can add replicates or sizes.
+        executor: a `concurrent.futures` executor, a Dask client or a Dask scheduler's address.
+        workers: without an executor, the local processes; one for each core by default.
+    """
+    fitted = Setup.of(task, learner, response, priors, fit)
+    simulated = fitted if true_priors is None else replace(fitted, priors=true_priors)
+    counts = [check_count("subjects", each) for each in _several("subjects", subjects)]
+    lengths = [fitted.length(each) for each in _several("trials", trials)]
+    check_count("replicates", replicates)
+    given = fitted.expand(parameters)
+    for count in counts:
+        simulated.run(count, 1, given, np.random.default_rng(0))  # refuses bad parameters
+    design = {
+        "task": repr(fitted.task),
+        "fitted model": specification(fitted, 2, max(lengths), fitted=True),
+        "simulated model": specification(simulated, 2, max(lengths), fitted=False),
+        "parameters": {name: _plain(value) for name, value in given.items()},
+        "fit": fit and _digest(fit),
+    }
+    batch = Batch.open(
+        design,
+        _TABLES + _PLOTS,
+        sampling=sampling,
+        out=out,
+        executor=executor,
+        workers=workers,
+        random_seed=random_seed,
+        progressbar=progressbar,
+    )
+    jobs = {}
+    for index, count, length in product(range(1, replicates + 1), counts, lengths):
+        seed = (batch.store.random_seed, count, length, index)
+        drawn = fitted_values(fit, count, np.random.default_rng((*seed, 1))) if fit else {}
+        job = replicate.Replicate(
+            simulated, fitted, count, length, drawn | given, seed, {}, replicate.estimates
+        )
+        place = {"subjects": count, "trials": length, "replicate": index}
+        jobs[f"{count}x{length}-{index}"] = place, job
+    fits, results = batch.run(jobs)
+    recovery = Recovery(
+        scores.stack(results), fits, scores.stack_trade_offs(results), batch.store.random_seed
+    )
+    if out is not None:
+        batch.write(recovery._files())
+    return recovery
+
+
+@dataclass(frozen=True, repr=False)
+class Recovery:
+    """The result of `recover`.
+
+    Attributes:
+        estimates: each true value, with the posterior's median and 90% interval.
+        fits: each fit's diagnostics, or its error.
+    """
+
+    estimates: pd.DataFrame
+    fits: pd.DataFrame
+    _trade_offs: pd.DataFrame
+    random_seed: int
+
+    def table(self, level: Literal["subject", "group"] = "subject") -> pd.DataFrame:
+        """The correlation, bias and coverage of each parameter, and size if there are several.
+
+        Subjects' values are correlated within each study, and the correlations averaged. Those of
+        the "group" level, with any that all subjects share, are correlated across studies.
+        """
+        check_choice("level", level, ("subject", "group"))
+        table = scores.score(self._level(level))
+        return table if len(self._sizes) > 1 else table.droplevel(["subjects", "trials"])
+
+    def trade_offs(self, *, size: tuple[int, int] | None = None) -> pd.DataFrame:
+        """The rank correlation of each pair in a subject's posterior, averaged over subjects.
+
+        `size` is (subjects, trials), and the largest by default.
+        """
+        rows = self._of_size(self._trade_offs, size)
+        if rows.empty:
+            raise InputError("Trade-offs need two parameters that differ between subjects.")
+        return rows.pivot_table("correlation", "parameter", "other", sort=False)
+
+    def plot(
+        self, level: Literal["subject", "group"] = "subject", *, size: tuple[int, int] | None = None
+    ) -> Plot:
+        """Estimated against true, with 90% intervals."""
+        check_choice("level", level, ("subject", "group"))
+        return plots.true_against_estimated(self._of_size(self._level(level), size))
+
+    def plot_trade_offs(self, *, size: tuple[int, int] | None = None) -> Plot:
+        return plots.trade_offs(self.trade_offs(size=size))
+
+    def plot_sizes(self, measure: str = "correlation") -> Plot:
+        """A column of `table` against the number of trials, for each number of subjects."""
+        table = scores.score(self._level("subject"))
+        check_choice("measure", measure, list(table.columns))
+        return plots.by_size(table, measure)
+
+    def __repr__(self) -> str:
+        table = self.table().to_string(float_format="{:.3g}".format)
+        return f"{headline('Parameter recovery', self.fits)}\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.table().to_html(float_format="{:.3g}".format)
+        return f"<p>{escape(headline('Parameter recovery', self.fits))}</p>{table}"
+
+    @property
+    def _sizes(self) -> list[tuple[int, int]]:
+        return sorted(set(zip(self.estimates["subjects"], self.estimates["trials"], strict=True)))
+
+    def _level(self, level: str) -> pd.DataFrame:
+        """A model that has only one level gives that."""
+        rows = self.estimates[self.estimates["subject"].isna() == (level == "group")]
+        return rows if len(rows) else self.estimates
+
+    def _of_size(self, rows: pd.DataFrame, size: tuple[int, int] | None) -> pd.DataFrame:
+        size = self._sizes[-1] if size is None else size
+        check_choice("size", size, self._sizes)
+        return rows[(rows["subjects"] == size[0]) & (rows["trials"] == size[1])]
+
+    def _files(self) -> dict[str, Any]:
+        files = {
+            "recovery.csv": self.table(),
+            "recovery_group.csv": self.table("group"),
+            "estimates.csv": self.estimates,
+            "fits.csv": self.fits,
+            "recovery.png": self.plot(),
+        }
+        if len(self._of_size(self._trade_offs, None)):
+            files |= {"trade_offs.csv": self.trade_offs(), "trade_offs.png": self.plot_trade_offs()}
+        return files | ({"sizes.png": self.plot_sizes()} if len(self._sizes) > 1 else {})
+
+
+def _several(name: str, given: Any) -> list[Any]:
+    several = list(dict.fromkeys(given)) if np.ndim(given) == 1 else [given]
+    if not several:
+        raise InputError(f"{name} is empty. Give a number, or several.")
+    return several
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "dist"):
+        return [value.dist.name, value.args, value.kwds]
+    return repr(value) if hasattr(value, "rvs") else np.asarray(value, float).tolist()
+
+
+def _digest(fit: Fit) -> str:
+    posterior = fit.idata["posterior"]
+    draws = (posterior[name].to_numpy().tobytes() for name in sorted(posterior.data_vars))
+    return hashlib.sha256(b"".join(draws)).hexdigest()

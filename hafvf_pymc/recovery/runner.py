@@ -1,0 +1,159 @@
+"""Runs many jobs, here or on an executor, and saves each result as it arrives."""
+
+import sys
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, as_completed, wait
+from contextlib import closing
+from datetime import timedelta
+from typing import Any
+
+from loky import ProcessPoolExecutor
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.recovery.store import Result, Store
+
+type Job = Callable[[], Result]
+type Arrivals = Generator[tuple[str, Result]]
+
+_IDLE_SECONDS = 30  # after which a worker whose parent was killed leaves too
+
+
+def run_jobs(
+    jobs: Mapping[str, Job],
+    store: Store,
+    *,
+    executor: Any = None,
+    workers: int = 1,
+    progressbar: bool = True,
+) -> dict[str, Result]:
+    """Each job's result, in the order of `jobs`. Those that `store` holds are not run again.
+
+    Args:
+        executor: a `concurrent.futures` executor, a Dask client or a Dask scheduler's address.
+        workers: the local processes to use without an executor; 1 runs the jobs in this one.
+    """
+    results = {key: saved for key in jobs if (saved := store.finished(key)) is not None}
+    pending = {key: job for key, job in jobs.items() if key not in results}
+    progress = _Progress(len(jobs), len(results), progressbar)
+    if pending:
+        with closing(_arrivals(pending, executor, workers)) as arrivals:
+            for key, result in arrivals:
+                store.save(key, result)
+                results[key] = result
+                progress.advance(key, result)
+    return {key: results[key] for key in jobs}
+
+
+def _arrivals(jobs: Mapping[str, Job], executor: Any, workers: int) -> Arrivals:
+    if isinstance(executor, str):
+        return _on_scheduler(jobs, executor)
+    if hasattr(executor, "get_executor"):
+        return _on_executor(jobs, executor.get_executor(pure=False))
+    if isinstance(executor, Executor):
+        return _on_executor(jobs, executor)
+    if executor is not None:
+        raise InputError(
+            f"executor is {executor!r}. Give a concurrent.futures executor, a Dask client or the "
+            "address of a Dask scheduler."
+        )
+    if workers == 1:
+        return ((key, _attempt(job)) for key, job in jobs.items())
+    return _on_processes(jobs, workers)
+
+
+def _attempt(job: Job) -> Result:
+    try:
+        return job()
+    except Exception as error:
+        return _failure(error)
+
+
+def _failure(error: Exception) -> Result:
+    details = "".join(traceback.format_exception(error))
+    return {"error": f"{type(error).__name__}: {error}".splitlines()[0], "traceback": details}
+
+
+def _on_executor(jobs: Mapping[str, Job], executor: Executor) -> Arrivals:
+    futures = {executor.submit(_attempt, job): key for key, job in jobs.items()}
+    try:
+        for future in as_completed(futures):
+            yield futures[future], _attempt(future.result)
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _on_scheduler(jobs: Mapping[str, Job], address: str) -> Arrivals:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs Dask: pip install 'hafvf_pymc[dask]'.") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r} ({error}). Check the address, or leave it "
+            "out to use this machine."
+        ) from None
+    with client:
+        yield from _on_executor(jobs, client.get_executor(pure=False))
+
+
+def _on_processes(jobs: Mapping[str, Job], workers: int) -> Arrivals:
+    """A pool for each worker, so that a process that dies takes only its own job with it.
+
+    Loky starts fresh interpreters without running the user's script again, and can send them a
+    learner that was defined in a notebook.
+    """
+    waiting = deque(jobs.items())
+    pools = [_new_pool() for _ in range(min(workers, len(jobs)))]
+    running: dict[Future, tuple[str, int]] = {}
+
+    def feed(slot: int) -> None:
+        if waiting:
+            key, job = waiting.popleft()
+            running[pools[slot].submit(_attempt, job)] = key, slot
+
+    try:
+        for slot in range(len(pools)):
+            feed(slot)
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                key, slot = running.pop(future)
+                yield key, _attempt(future.result)
+                if future.exception() is not None:
+                    pools[slot].shutdown(kill_workers=True)
+                    pools[slot] = _new_pool()
+                feed(slot)
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=bool(running or waiting))
+
+
+def _new_pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+
+
+class _Progress:
+    """A line for each fit, which reads as well in a cluster's log as on a terminal."""
+
+    def __init__(self, total: int, saved: int, shown: bool) -> None:
+        self.total, self.saved, self.done, self.shown = total, saved, saved, shown
+        self.started = time.monotonic()
+        self._say(f"Fits to run: {total - saved}" + f", beside {saved} saved earlier" * (saved > 0))
+
+    def advance(self, key: str, result: Result) -> None:
+        self.done += 1
+        spent = time.monotonic() - self.started
+        left = spent / (self.done - self.saved) * (self.total - self.done)
+        verdict = f"failed ({result['error']})" if "error" in result else "done"
+        clock = f"{timedelta(seconds=round(spent))} so far"
+        clock += f", about {timedelta(seconds=round(left))} left" * (self.done < self.total)
+        self._say(f"[{self.done}/{self.total}] {key} {verdict}; {clock}")
+
+    def _say(self, line: str) -> None:
+        if self.shown:
+            print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,82 @@
+"""The results of many jobs, each in a file of its own, so that a run can be resumed."""
+
+import json
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.files import atomic_write, check_writable
+
+type Result = dict[str, Any]  # plain data; that of a failed job is {"error": text}
+
+
+class Store:
+    """A folder that belongs to one design. Without a folder, nothing is kept.
+
+    Args:
+        design: plain data on all that the results depend on.
+        random_seed: by default, that of the run being resumed, or a new one.
+        outputs: the files that the run will write there, and may replace when resumed.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] | None,
+        design: Mapping[str, Any],
+        random_seed: int | None = None,
+        outputs: tuple[str, ...] = (),
+    ) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser()
+        earlier = None if self.folder is None else _read(self.folder / "design.json")
+        if random_seed is None:
+            random_seed = (earlier or {}).get("random_seed", secrets.randbits(31))
+        self.random_seed: int = random_seed
+        if self.folder is None:
+            return
+        design = json.loads(json.dumps({**design, "random_seed": random_seed}, default=repr))
+        if earlier is None:
+            self._claim(self.folder, design, outputs)
+        elif changed := [key for key in design if design[key] != earlier.get(key)]:
+            raise InputError(
+                f"{self.folder} holds a run that differs in its {' and '.join(changed)}; see its "
+                "design.json. Choose another folder, or repeat the same call to resume that run."
+            )
+        check_writable(self._path("probe"), overwrite=True)
+
+    def finished(self, key: str) -> Result | None:
+        """The saved result, unless the job failed or never ended."""
+        result = None if self.folder is None else _read(self._path(key))
+        return None if result is None or "error" in result else result
+
+    def save(self, key: str, result: Result) -> None:
+        if self.folder is not None:
+            _write(self._path(key), result, overwrite=True)
+
+    def _path(self, key: str) -> Path:
+        assert self.folder is not None
+        return self.folder / "replicates" / f"{key}.json"
+
+    def _claim(self, folder: Path, design: Result, outputs: tuple[str, ...]) -> None:
+        for name in ("design.json", "replicates", *outputs):
+            if os.path.lexists(folder / name):
+                raise InputError(
+                    f"{folder / name} exists, but is not part of a run that can be resumed. "
+                    "Choose another folder."
+                )
+        _write(folder / "design.json", design, overwrite=False)
+
+
+def _read(path: Path) -> Result | None:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return None
+    return content if isinstance(content, dict) else None
+
+
+def _write(path: Path, content: Result, overwrite: bool) -> None:
+    with atomic_write(path, overwrite) as partial:
+        partial.write_text(json.dumps(content), encoding="utf-8")
