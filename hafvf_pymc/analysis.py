@@ -55,7 +55,7 @@ class Analysis:
             raise InputError(f'effects is {self.effects!r}. Give formulas: ["kappa0 ~ group"].')
         if not isinstance(self.scored, str | None):
             raise InputError(f"scored is {self.scored!r}. Give the name of a column.")
-        _check_keys("key of [columns]", self.columns, _keywords(read_trials))
+        check_keywords("key of [columns]", self.columns, read_trials)
         _check_selection(self.subjects)
 
     @classmethod
@@ -84,7 +84,7 @@ class Analysis:
         from hafvf_pymc.model import Model
 
         trials = self.trials(source)
-        _check_keys("key of [sampling]", self.sampling, _keywords(Model.fit))
+        check_keywords("key of [sampling]", self.sampling, Model.fit)
         return Model(
             trials,
             *self._components(),
@@ -110,9 +110,10 @@ class Analysis:
         )
 
 
-def _keywords(function: Any) -> list[str]:
+def check_keywords(what: str, given: Mapping[str, Any], function: Any) -> None:
+    """Refuse, by name, a key that is not a keyword-only argument of the function."""
     parameters = inspect.signature(function).parameters.values()
-    return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    _check_keys(what, given, [each.name for each in parameters if each.kind is each.KEYWORD_ONLY])
 
 
 def _check_keys(what: str, given: Mapping[str, Any], known: Collection[str]) -> None:

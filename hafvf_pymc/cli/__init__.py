@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from hafvf_pymc._version import __version__
-from hafvf_pymc.cli import check, console, filter, fit
+from hafvf_pymc.cli import check, compare, console, demo, filter, fit, recover, report, simulate
 from hafvf_pymc.errors import InputError
 
-_COMMANDS = (check, filter, fit)
+_COMMANDS = (demo, check, filter, fit, compare, simulate, recover, report)
 
 
 class _Parser(argparse.ArgumentParser):

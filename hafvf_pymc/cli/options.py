@@ -106,38 +106,37 @@ def add_model(parser: argparse.ArgumentParser, *, effects: bool = True) -> None:
         )
 
 
-def add_sampling(parser: argparse.ArgumentParser, *, methods: bool = True) -> None:
-    group = parser.add_argument_group("sampling", "The defaults are those of Model.fit.")
+def add_sampling(
+    parser: argparse.ArgumentParser,
+    defaults: str = "The defaults are those of Model.fit.",
+    *,
+    cores: bool = True,
+) -> None:
+    group = parser.add_argument_group("sampling", defaults)
     for name, meaning in [
         ("draws", "draws to keep from each chain"),
         ("tune", "tuning steps before them"),
         ("chains", "number of chains"),
-        ("cores", "number of cores to use"),
     ]:
         group.add_argument(f"--{name}", metavar="N", type=values.count, help=meaning)
+    if cores:
+        group.add_argument("--cores", metavar="N", type=values.count, help="all by default")
     group.add_argument("--seed", metavar="N", type=values.seed, help="reproduces the result")
     group.add_argument(
         "--target-accept", metavar="P", type=values.number, help="higher gives fewer divergences"
     )
-    if methods:
-        group.add_argument(
-            "--method", choices=("nuts", "map", "laplace"), help="the last two are a first look"
-        )
-        group.add_argument("--sampler", choices=("nutpie", "pymc"), help="whose NUTS to run")
+    group.add_argument(
+        "--method", choices=("nuts", "map", "laplace"), help="the last two are a first look"
+    )
+    group.add_argument("--sampler", choices=("nutpie", "pymc"), help="whose NUTS to run")
     group.add_argument("--quiet", action="store_true", help="show no progress")
 
 
 def add_output(
     parser: argparse.ArgumentParser, metavar: str, meaning: str, *, required: bool = False
 ) -> None:
-    parser.add_argument("--out", metavar=metavar, type=_path, required=required, help=meaning)
+    parser.add_argument("--out", metavar=metavar, type=values.path, required=required, help=meaning)
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
-
-
-def _path(text: str) -> str:
-    if not text.strip():  # as from an unset shell variable
-        raise argparse.ArgumentTypeError("the path is empty")
-    return text
 
 
 def source(args: argparse.Namespace) -> str | list[str]:

@@ -36,6 +36,12 @@ def pair(text: str) -> tuple[float, float]:
     return number(parts[0]), number(parts[1])
 
 
+def path(text: str) -> str:
+    if not text.strip():  # as from an unset shell variable
+        raise ArgumentTypeError("the path is empty")
+    return text
+
+
 def labels(text: str) -> list[str]:
     """`a,b`. Labels stay text, so that 007 is not 7."""
     items = [item.strip() for item in text.split(",")]

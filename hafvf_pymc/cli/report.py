@@ -1,0 +1,28 @@
+"""Write one self-contained HTML page about saved fits."""
+
+import argparse
+
+from hafvf_pymc.cli import console, options, saved
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.files import check_writable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fits", nargs="+", metavar="FIT", help="a saved fit, or its folder")
+    options.add_output(parser, "FILE", "for one fit, report.html beside it by default")
+
+
+def run(args: argparse.Namespace) -> None:
+    files = saved.locate(args.fits)
+    first, *others = files.values()
+    if others and args.out is None:
+        raise InputError("Name the page about these fits with --out FILE.html.")
+    path = check_writable(args.out or first.with_name("report.html"), args.overwrite)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Cannot write {path}. End its name in .html.")
+    fits = saved.load(files)
+
+    from hafvf_pymc.report import write_report
+
+    write_report(fits if others else fits.popitem()[1], path, overwrite=args.overwrite)
+    console.note(f"Wrote {path}")

@@ -1,0 +1,100 @@
+"""The options that describe a simulated study: its task, and who takes part."""
+
+import argparse
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from hafvf_pymc.cli import values
+from hafvf_pymc.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from hafvf_pymc.analysis import Analysis
+    from hafvf_pymc.simulation.simulate import Setup
+    from hafvf_pymc.tasks import Task
+
+TASKS = ("reversal", "restless", "change-point", "oddball", "two-step")
+
+
+def add_task(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--task",
+        metavar="NAME[:OPTIONS]",
+        type=values.named_settings,
+        help=f"one of {', '.join(TASKS)}; with options as in reversal:options=3,high=0.7",
+    )
+    parser.add_argument(
+        "--schedule",
+        metavar="FILE",
+        help="your own task as a table; give its options as --task schedule:sd=2",
+    )
+    parser.add_argument(
+        "--model", metavar="FILE", help="an analysis whose learner, response and priors to use"
+    )
+
+
+def task(args: argparse.Namespace) -> "Task":
+    settings = dict(args.task or {"name": "schedule"})
+    name = settings.pop("name")
+    if (name == "schedule") != (args.schedule is not None):
+        raise InputError(f"Give either --task, one of {', '.join(TASKS)}, or --schedule FILE.")
+    from hafvf_pymc import tasks
+    from hafvf_pymc.analysis import check_keywords
+
+    if args.schedule is None:
+        return tasks.named(name, **settings)
+    check_keywords("option of a schedule", settings, tasks.Schedule)
+    return tasks.Schedule(args.schedule, **settings)
+
+
+def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
+    """The learner, the response and the priors. What was not given is left to suit the task."""
+    from hafvf_pymc.fit import load
+
+    if fit is not None:
+        if analysis.learner or analysis.response or analysis.priors:
+            raise InputError(
+                "--fit sets the model. Leave out --model, --learner, --response and --prior."
+            )
+        return {"fit": load(fit)}
+    if analysis.effects:
+        raise InputError(
+            "The analysis has effects, but a simulated study has no columns for them to use. "
+            "Leave them out, or give --learner, --response and --prior in place of --model."
+        )
+    learner, response = analysis._components()
+    return {
+        "learner": learner if analysis.learner else None,
+        "response": response if analysis.response else None,
+        "priors": analysis.priors or None,
+    }
+
+
+def scatter(
+    setup: "Setup",
+    medians: Mapping[str, "np.ndarray"],
+    spreads: Mapping[str, float],
+    rng: "np.random.Generator",
+) -> dict[str, "np.ndarray"]:
+    """Each subject's parameters as the hierarchy has them: normal on the link scale."""
+    from hafvf_pymc.priors import settle
+    from hafvf_pymc.specification import unknown
+    from hafvf_pymc.units import Units
+
+    units = Units(*setup.outcome_scale)
+    own = [*setup.learner.parameters(setup.response.reads), *setup.response.parameters()]
+    settled = settle(own, setup.expand(setup.priors), units, 2)
+    drawn = dict(medians)
+    for name, spread in spreads.items():
+        if name not in settled:
+            raise unknown("parameter", name, settled)
+        parameter = settled[name]
+        low, high = (units.to_user(bound, parameter.unit) for bound in parameter.bounds)
+        if name not in medians or not ((low < medians[name]) & (medians[name] < high)).all():
+            raise InputError(
+                f"To spread {name}, give it a median between {low:g} and {high:g} with --parameter."
+            )
+        centre = parameter.to_link(units.to_standard(medians[name], parameter.unit))
+        drawn[name] = units.to_user(parameter.from_link(rng.normal(centre, spread)), parameter.unit)
+    return drawn
