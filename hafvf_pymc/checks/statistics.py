@@ -7,6 +7,7 @@ is the share of replicates at or above the observed value. Trials are pooled ove
 
 import warnings
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -123,7 +124,7 @@ def _outcome_levels(outcomes: np.ndarray) -> tuple[np.ndarray, list[str]]:
     if len(levels) <= 5:
         return (levels[1:] + levels[:-1]) / 2, [f"{level:g}" for level in levels] or ["none"]
     edges = np.unique(np.quantile(outcomes, [0.25, 0.5, 0.75]))
-    inner = [f"{low:.4g} to {high:.4g}" for low, high in zip(edges, edges[1:], strict=False)]
+    inner = [f"{low:.4g} to {high:.4g}" for low, high in pairwise(edges)]
     return edges, [f"≤ {edges[0]:.4g}", *inner, f"> {edges[-1]:.4g}"]
 
 
@@ -243,5 +244,5 @@ def _as_series(value: Any) -> pd.Series:
         )
     except (TypeError, ValueError):
         raise InputError(
-            f"The statistic returned a {type(value).__name__}. Return a number, or a Series of them."
+            f"The statistic returned a {type(value).__name__}. Return a number or a Series."
         ) from None

@@ -66,7 +66,7 @@ def as_arviz(scores: Scores) -> ELPDDataLOO:
     }
     return ELPDDataLOO(
         elpd=scores.elpd,
-        se=math.sqrt(len(table) * table["elpd"].var(ddof=0)),
+        se=math.sqrt(len(table) * table["elpd"].var()),
         p=float(table["p_loo"].sum()),
         n_samples=_n_draws(scores.fits[0]),
         n_data_points=len(table),

@@ -128,7 +128,7 @@ def _scores(name: str, candidate: Fit | Scores) -> Scores:
 def _as_arviz(scores: Scores) -> ELPDData:
     if scores.method == loo.METHOD:
         return loo.as_arviz(scores)
-    elpd = scores.pointwise["elpd"].to_numpy()
+    elpd = scores.pointwise["elpd"]
     return ELPDDataLOOKFold(
         elpd=scores.elpd,
         se=math.sqrt(len(elpd) * elpd.var()),
@@ -138,6 +138,6 @@ def _as_arviz(scores: Scores) -> ELPDData:
         scale="log",
         warning=False,
         good_k=None,
-        elpd_i=xr.DataArray(elpd, dims="obs"),
+        elpd_i=xr.DataArray(elpd.to_numpy(), dims="obs"),
         n_folds=len(scores.fits),
     )

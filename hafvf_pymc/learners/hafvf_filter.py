@@ -1,7 +1,7 @@
 """The HAFVF outside a `Model`: on arrays (`filter`) and on tensors (`scan`)."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -189,7 +189,8 @@ def _resets(reset: Any, shape: tuple[int | None, ...]) -> np.ndarray:
 
 def positive_pair(name: str, pair: Any) -> list[Any]:
     try:
-        first, second = pair
+        # Text would unpack into digits, and a set in any order.
+        first, second = () if isinstance(pair, str | Set | Mapping) else pair
     except (TypeError, ValueError):
         raise InputError(f"{name} is {pair!r}. Give a pair, such as (5, 1).") from None
     return [_checked(name, first), _checked(name, second)]

@@ -49,8 +49,13 @@ class TwoStage(Learner):
     option_state: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.learner, Learner):
+        if isinstance(self.learner, str | Mapping):
             object.__setattr__(self, "learner", Learner.from_dict(self.learner))
+        if not isinstance(self.learner, Learner):
+            raise InputError(
+                f"{self.learner!r} is not a learner. Give one such as hv.HAFVF(), with the "
+                "parentheses."
+            )
 
     def bind(self, trials: Trials) -> "TwoStage":
         if trials.option_state is None or trials.state is None:
@@ -66,7 +71,10 @@ class TwoStage(Learner):
             counts[counts.sum(axis=1) == 0] = 1
             table = counts / counts.sum(axis=1, keepdims=True)
         else:
-            table = np.asarray(self.transitions, dtype=float)
+            try:
+                table = np.asarray(self.transitions, dtype=float)
+            except (TypeError, ValueError):
+                table = np.empty(0)
             if table.shape != shape or (table < 0).any() or not np.allclose(table.sum(axis=1), 1):
                 raise InputError(
                     f"transitions needs a row for each of the {shape[0]} first-stage options, with "

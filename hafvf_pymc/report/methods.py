@@ -23,7 +23,7 @@ _RESPONSES = {
     "Report": "a Student-t distribution around the belief",
 }
 _POOLINGS = {
-    "hierarchical": "Estimated for each subject, under a normal group distribution on the link scale",
+    "hierarchical": "Estimated for each subject, from a normal group on the link scale",
     "independent": "Estimated for each subject alone",
     "shared": "Shared by all subjects",
 }

@@ -59,8 +59,8 @@ def comparison(fits: Mapping[str, Fit], scored: Mapping[str, Fit]) -> Iterator[B
     yield Text(
         "By leave-one-out cross-validation, best first. elpd_diff is the distance from the best "
         "model, with the standard error dse. p_worse is the chance that a model truly predicts "
-        "worse. Their _subject forms take subjects, not trials, as the independent units. weight is "
-        "the model's share in the mixture that predicts best."
+        "worse. Their _subject forms take subjects, not trials, as the independent units. weight "
+        "is the model's share in the mixture that predicts best."
     )
     by_subject = subject_scores(scored)
     wins = by_subject.idxmax(axis=1).value_counts().reindex(table.index, fill_value=0)

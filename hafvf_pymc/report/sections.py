@@ -90,8 +90,8 @@ def estimates(fit: Fit) -> Iterator[Block]:
         note += ", with equal-tailed 90% intervals"
     if len(fit.model.trials.subjects) > 1:
         note += (
-            ". For a parameter x, x_group is the group's median; x_sd, the sd between subjects, and "
-            "any x_effect are on the link scale"
+            ". For a parameter x, x_group is the group's median; x_sd, the sd between subjects, "
+            "and any x_effect are on the link scale"
         )
     yield Text(f"{note}.")
     by_subject = "subject" in group.index.names

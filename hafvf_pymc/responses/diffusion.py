@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 import pytensor.tensor as pt
@@ -60,9 +61,12 @@ class Diffusion(Response):
     fields = ("choice", "rt")
 
     def __post_init__(self) -> None:
-        valid = isinstance(self.max_rt, int | float) and 0 < self.max_rt < math.inf
-        if self.max_rt is not None and not valid:
+        if self.max_rt is None:
+            return
+        number = isinstance(self.max_rt, Real) and not isinstance(self.max_rt, bool)
+        if not (number and 0 < self.max_rt < math.inf):
             raise InputError(f"max_rt is {self.max_rt!r}. Give a positive number of seconds.")
+        object.__setattr__(self, "max_rt", float(self.max_rt))
 
     @property
     def reads(self) -> tuple[str, ...]:

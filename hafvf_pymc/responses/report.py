@@ -96,7 +96,10 @@ class Report(Response):
             return self
         low, high = np.nanmin(trials.report), np.nanmax(trials.report)
         step = 10 ** math.floor(math.log10((high - low) / 2 or 1.0))
-        return replace(self, limits=(step * (low // step), step * (high // step + 1)))
+        bottom = step * math.floor(low / step)
+        top = max(step * math.ceil(high / step), bottom + step)
+        # Rounding error must not leave a report outside.
+        return replace(self, limits=(min(bottom, low), max(top, high)))
 
     def observed(self, trials: Trials, row: np.ndarray, choice: np.ndarray) -> np.ndarray:
         assert trials.report is not None

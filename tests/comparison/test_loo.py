@@ -1,0 +1,111 @@
+import json
+
+import arviz as az
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import fit_from_draws
+from numpy.testing import assert_allclose
+
+import hafvf_pymc as hv
+from hafvf_pymc.comparison import loo as loo_module
+from hafvf_pymc.comparison.held_out import masked
+from hafvf_pymc.replay import log_likelihood
+
+
+def test_loo_matches_every_exact_refit(grid):
+    rows = np.arange(len(grid.table))
+    exact = np.array([grid.predict(rows != row, row) for row in rows])
+    result = grid.fit().loo()
+    assert_allclose(result.elpd_i, exact, atol=0.003)
+    assert result.elpd == pytest.approx(exact.sum(), abs=0.03)
+    assert result.p == pytest.approx(grid.predict(rows, rows).sum() - exact.sum(), abs=0.03)
+
+
+@pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
+def test_loo_matches_hierarchical_refits_by_nuts(table):
+    model = hv.Model(hv.read_trials(table), hv.RescorlaWagner())
+    settings = {"draws": 500, "tune": 200, "chains": 2, "random_seed": 1, "progressbar": False}
+    rows = np.arange(len(table))
+    result = masked(model, rows >= 0).fit(**settings).loo()
+    # The responses on which leaving out matters most, among those where PSIS claims to work.
+    trusted = result.p_loo_i.where(result.pareto_k < result.good_k, 0).to_numpy()
+    chosen, exact = np.argsort(trusted)[-3:], []
+    for row in chosen:
+        refit = masked(model, rows != row).fit(**settings)
+        exact.append(np.log(np.exp(log_likelihood(model, refit._samples())[:, row]).mean()))
+    error = result.elpd_i[chosen].sum() - sum(exact)
+    assert abs(error) < trusted[chosen].sum() / 2
+
+
+def test_plain_arviz_agrees_whatever_the_chunks(grid, monkeypatch):
+    monkeypatch.setattr(loo_module, "_CHUNK_CELLS", 7000)
+    fit = grid.fit()
+    ours, theirs = fit.loo(), az.loo(fit.idata, pointwise=True)
+    for name in ("elpd", "se", "p", "good_k", "n_samples", "n_data_points", "elpd_i", "pareto_k"):
+        assert_allclose(ours[name], theirs[name], rtol=1e-9, err_msg=name)
+    expected = grid.log_likelihood_at(fit._samples()["inverse_temperature"])
+    stored = fit.idata["log_likelihood"]["choice"].to_numpy()
+    assert_allclose(stored.reshape(expected.shape), expected, rtol=0, atol=1e-9)
+
+
+def test_constant_observations_count_exactly(grid):
+    fit = grid.fit()
+    result = fit.loo()
+    equal = np.ptp(grid.log_likelihood, axis=0) < 1e-12
+    assert equal[result.elpd_i["trial"] == 1].all()
+    assert fit.idata["log_likelihood"].attrs["tied_observations"] == equal.sum()
+    assert_allclose(result.elpd_i[equal], np.log(0.5), rtol=0, atol=1e-12)
+    assert (result.pareto_k[equal] < 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_likelihood_that_saturates_in_most_draws_does_not_crash(grid):
+    values = np.random.default_rng(0).permutation([*np.linspace(1e5, 2e5, 150), *range(1, 51)])
+    fit = fit_from_draws(grid.model, xr.Dataset({"inverse_temperature": ("sample", values)}))
+    assert np.isfinite(fit.loo().elpd)
+    assert az.loo(fit.idata).elpd == pytest.approx(fit.loo().elpd)
+
+
+def test_missed_trials_are_not_observations(grid):
+    table = grid.table.astype({"choice": "Int64", "outcome": "Int64"})
+    table.loc[[3, 30], ["choice", "outcome"]] = None
+    fit = grid.fit(grid.model_of(hv.read_trials(table)))
+    assert fit.loo().n_data_points == len(table) - 2
+
+
+def test_storing_is_optional_and_survives_saving(grid, tmp_path, monkeypatch):
+    fit = grid.fit()
+    expected = fit.loo(store=False).elpd
+    assert "log_likelihood" not in fit.idata
+    fit.loo()
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.delattr(loo_module, "log_likelihood")
+    assert hv.load(tmp_path / "fit.nc").loo().elpd == pytest.approx(expected, abs=1e-9)
+    assert az.loo(az.from_netcdf(tmp_path / "fit.nc")).elpd == pytest.approx(expected, abs=1e-9)
+
+
+def test_approximate_fits_are_refused_or_labelled(grid):
+    def made_by(method):
+        fit = grid.fit()
+        fit.idata.attrs["hafvf_run"] = json.dumps(fit.run | {"method": method})
+        return fit
+
+    with pytest.raises(hv.InputError, match="point: LOO needs a posterior"):
+        hv.compare({"full": grid.fit(), "point": made_by("map")})
+    with pytest.warns(hv.FitWarning, match="approximation"):
+        made_by("laplace").loo()
+    with pytest.warns(hv.FitWarning, match="rough: this is an approximation"):
+        table = hv.compare({"full": grid.fit(), "rough": made_by("laplace")})
+    assert "laplace" in table.loc["rough", "problems"]
+    assert table.loc["full", "problems"] == ""
+
+
+def test_too_few_draws_and_impossible_responses_are_explained(grid):
+    with pytest.raises(hv.InputError, match="at least 25 draws"):
+        grid.fit(draws=20).loo()
+    priors = grid.priors | {"lapse": 0}
+    strict = hv.Model(grid.model.trials, grid.model.learner, grid.model.response, priors=priors)
+    draws = xr.Dataset({"inverse_temperature": ("sample", np.linspace(1e5, 2e5, 50))})
+    with pytest.raises(hv.InputError, match=r"subject s0 trial \d+\. Leave `lapse` free"):
+        fit_from_draws(strict, draws).loo()
