@@ -10,6 +10,10 @@ log-likelihood; each line then read is answered with the CPU seconds of one eval
 import sys
 import time
 
+# Before JAX: pyhgf selects XLA's faster CPU runtime for scans, which both contenders then get.
+from pyhgf.model import Network
+
+# isort: split
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -96,8 +100,6 @@ def hafvf_means(p, outcomes):
 
 
 def hgf_means_function():
-    from pyhgf.model import Network
-
     network = Network().add_nodes().add_nodes(value_children=0).add_nodes(volatility_children=1)
     network.create_belief_propagation_fn()
 
