@@ -14,7 +14,8 @@ import pytensor.tensor as pt
 
 import hafvf_pymc as hv
 from hafvf_pymc.inference.density import Density
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.inference.frame import Frame
+from hafvf_pymc.replay import as_samples, log_likelihood
 
 type Contender = Callable[[], float]
 
@@ -32,11 +33,11 @@ def _timed(evaluate: Callable[[], tuple]) -> Contender:
 
 
 def _start(density: Density) -> np.ndarray:
-    return density.start(np.random.default_rng(0))
+    return Frame.first_guess(density).place(np.random.default_rng(0).uniform(-0.5, 0.5, density.size))
 
 
 def whole_model(model: hv.Model) -> Contender:
-    """The function that NUTS calls: hierarchy, learner and response."""
+    """The PyMC model's log-density and gradient: hierarchy, learner and response."""
     density = Density(model)
     point = _start(density)
     return _timed(lambda: density(point))
@@ -75,7 +76,7 @@ def plain_delta_rule(trials: hv.Trials) -> Contender:
 def in_jax(which: str, model: hv.Model, python: str, stack: ExitStack) -> Contender:
     """A rival in a process of its own, on the reports of `model`. `stack` ends the process."""
     density, trials = Density(model), model.trials
-    sample, subjects = density.expand(_start(density)[None]), len(trials.subjects)
+    sample, subjects = as_samples(density.posterior(_start(density)[None, None])), len(trials.subjects)
     path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "study.npz"
     np.savez(
         path,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from hafvf_pymc import model_checks
 from hafvf_pymc.findings import Finding, listed
@@ -15,11 +16,12 @@ from hafvf_pymc.summary import convergence, reported_draws
 
 if TYPE_CHECKING:
     from hafvf_pymc.fit import Fit
+    from hafvf_pymc.model import Model
 
 GROUP_RHAT, GROUP_ESS = 1.01, 400
 SUBJECT_RHAT, SUBJECT_SHARE = 1.05, 0.01
 DIVERGENT_SHARE = 0.001
-_LONGER = "Run longer chains, for example draws=2000 and tune=1000."
+_LONGER = "Run longer chains, for example draws=4000 and tune=1000."
 
 
 @dataclass(frozen=True)
@@ -78,17 +80,7 @@ def sampling_report(fit: "Fit") -> tuple[list[Finding], dict[str, float]]:
     if fit.approximate:
         headline = f"this is an approximation ({fit.run['method']}), for a first look"
         return [Finding(True, headline, "Report only a fit by NUTS, the default method.")], {}
-    labels, draws = reported_draws(fit)
-    table = labels.join(convergence(draws))
-    subjects = table[table["subject"].notna()]
-    # With no group level, the subjects' values are what gets reported, and meet its standard.
-    group = (
-        table[table["subject"].isna()]
-        if fit.idata["posterior"].sizes.get("subject", 0) != 1
-        else table
-    )
-    group = group if len(group) else table
-
+    group, subjects, draws = _levels(fit.model, fit.idata["posterior"])
     statistics = fit.idata["sample_stats"]
     saturated = next(
         statistics[k] for k in ("maxdepth_reached", "reached_max_treedepth") if k in statistics
@@ -111,6 +103,25 @@ def sampling_report(fit: "Fit") -> tuple[list[Finding], dict[str, float]]:
         *model_checks.two_modes(fit, subjects, draws),
     ]
     return findings, {name: float(value) for name, value in figures.items()}
+
+
+def converged(model: "Model", posterior: xr.Dataset) -> bool:
+    """Whether R-hat and ESS give no reason to draw more."""
+    group, subjects, draws = _levels(model, posterior)
+    findings = [*_group_findings(group, draws.shape[1]), *_subject_findings(subjects)]
+    return draws.shape[1] < 2 or not any(each.serious for each in findings)
+
+
+def _levels(
+    model: "Model", posterior: xr.Dataset | xr.DataTree
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """R-hat and ESS at the group's level and at the subjects', and the draws that they index."""
+    labels, draws = reported_draws(model, posterior)
+    table = labels.join(convergence(draws))
+    own = table["subject"].notna()
+    # With no group level, the subjects' values are what gets reported, and meet its standard.
+    alone = own.all() or len(model.trials.subjects) == 1
+    return table if alone else table[~own], table[own], draws
 
 
 def _run_findings(fit: "Fit", figures: dict[str, float]) -> Iterator[Finding]:

@@ -24,16 +24,7 @@ from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.priors import Settled
 from hafvf_pymc.units import Units
 
-
-def subject_frame(mean: Any, sd: Any, evidence: Any) -> tuple[Any, Any]:
-    """The shift and stretch that take a subject's coordinate to the link scale.
-
-    They are the mean and sd that the subject's value would have, given the group, if its data
-    were a normal likelihood with `evidence` = (precision, precision × mean). No precision gives the
-    non-centred form and a high one the centred form; the posterior is the same for any evidence.
-    """
-    variance = sd**2 / (1 + evidence[0] * sd**2)
-    return mean + variance * (evidence[1] - evidence[0] * mean), variance**0.5
+_WELL_MEASURED = 2.0  # a subject's precision, over that which the group gives
 
 
 @dataclass(frozen=True)
@@ -54,22 +45,32 @@ class Tier:
     def hierarchical(self) -> bool:
         return self.parameter.pooling == "hierarchical"
 
+    @property
+    def centred(self) -> bool:
+        """Whether `x_raw` is a subject's value on the link scale, or its deviation in sds."""
+        return self.parameter.precision * self.parameter.between**2 >= _WELL_MEASURED
+
+    @property
+    def linear(self) -> bool:
+        """Whether it is hierarchical, with a mean that is linear in the sampler's coordinates."""
+        return self.hierarchical and not self.parameter.distribution
+
     def data(self, keep: Any = slice(None)) -> dict[str, np.ndarray]:
         """Its arrays for `pm.Data`, for the entries in `keep`."""
         data = {}
-        if self.hierarchical:
-            natural = [1.0, self.parameter.to_link(self.parameter.median)]
-            evidence = self.parameter.precision * np.array(natural)
-            data["evidence"] = np.repeat(evidence[:, None], self.n_subjects, axis=1)
         if self.design is not None:
             data |= {"between": self.design.between, "term_scale": self.design.scale}
         if self.within is not None:
             data["within"] = self.within[keep]
         return {f"{self.name}_{part}": array for part, array in data.items()}
 
-    def build(self, data: Tensors, subject: Tensor, units: Units) -> Tensor:
-        """Add its variables to the open PyMC model, and return its value for each entry."""
+    def build(self, data: Tensors, subject: Tensor, units: Units, centre: bool) -> Tensor:
+        """Add its variables to the open PyMC model, and return its value for each entry.
+
+        `centre` asks for centred variables throughout; `uncentre` converts their draws.
+        """
         parameter, name = self.parameter, self.name
+        centre = centre and self.linear
         if not parameter.sampled:
             return pt.alloc(np.float64(parameter.median), subject.shape[0])
 
@@ -84,13 +85,11 @@ class Tier:
             publish(f"{name}_group", link)
         slopes = None
         if self.design is not None:
-            shift, slopes = self._effects(data)
+            shift, slopes = self._effects(data, centre)
             link = link + shift if self._n_between else link
         if self.hierarchical:
             sd = pm.Weibull(f"{name}_sd", alpha=2.0, beta=parameter.between)
-            shift, stretch = subject_frame(link, sd, data[f"{name}_evidence"])
-            raw = pm.Normal(f"{name}_raw", (link - shift) / stretch, sd / stretch, dims="subject")
-            link = shift + stretch * raw
+            link = _scattered(f"{name}_raw", link, sd, "subject", centre or self.centred)
         value = publish(name, link)
         if slopes is None:
             return value[subject] if value.ndim else pt.alloc(value, subject.shape[0])
@@ -113,7 +112,7 @@ class Tier:
         label = f"{name}_raw" if alone else f"{name}_loc"
         return pm.Normal(label, parameter.to_link(parameter.median), parameter.top_width, dims=dims)
 
-    def _effects(self, data: Tensors) -> tuple[Tensor, Tensor | None]:
+    def _effects(self, data: Tensors, centre: bool) -> tuple[Tensor, Tensor | None]:
         """Each subject's shift by the terms between subjects, and slopes for those within."""
         assert self.design is not None
         name, n = self.name, self._n_between
@@ -129,7 +128,7 @@ class Tier:
         if self.hierarchical:
             # Without these, subjects who differ in an effect would make it look surer than it is.
             sd = pm.Weibull(f"{name}_slope_sd", 2.0, self.parameter.between / 2, dims=dims[1])
-            slopes = slopes + sd * pm.Normal(f"{name}_slope_raw", dims=dims)
+            slopes = _scattered(f"{name}_slope_raw", slopes, sd, dims, centre)
         pm.Deterministic(f"{name}_slope", slopes / scale[n:], dims=dims)
         return shift, slopes
 
@@ -166,6 +165,18 @@ class Tier:
         effects = draws[f"{self.name}_effect_raw"].transpose("sample", ...).to_numpy()
         return means + effects[:, : self._n_between] @ self.design.between.T
 
+    def uncentre(self, draws: xr.Dataset) -> dict[str, xr.DataArray]:
+        """From draws of a model built with `centre`, the `_raw` variables that differ without."""
+        name, raw = self.name, {}
+        if self.linear and not self.centred:
+            deviation = draws[f"{name}_raw"] - self.group_means(draws)
+            raw[f"{name}_raw"] = deviation / draws[f"{name}_sd"]
+        if self.linear and self.within is not None:
+            means = draws[f"{name}_effect_raw"].to_numpy()[:, None, self._n_between :]
+            deviation = draws[f"{name}_slope_raw"] - means
+            raw[f"{name}_slope_raw"] = deviation / draws[f"{name}_slope_sd"]
+        return raw
+
     def new_subjects(
         self, draws: xr.Dataset, units: Units, rng: np.random.Generator
     ) -> dict[str, Any]:
@@ -184,6 +195,12 @@ class Tier:
             dims = ("sample", "subject", f"{name}_within_term")
             fresh[f"{name}_slope"] = (dims, effect + sd * noise / self.design.scale[n:])
         return fresh
+
+
+def _scattered(name: str, mean: Tensor, sd: Tensor, dims: Any, centred: bool) -> Tensor:
+    if centred:
+        return pm.Normal(name, mean, sd, dims=dims)
+    return mean + sd * pm.Normal(name, dims=dims)
 
 
 def _named_distribution(parameter: Settled, units: Units, dims: str | None) -> Tensor:

@@ -102,8 +102,8 @@ class Model:
     def fit(
         self,
         *,
-        draws: int = 1000,
-        tune: int = 400,
+        draws: int | None = None,
+        tune: int = 200,
         chains: int = 4,
         cores: int | None = None,
         random_seed: int | None = None,
@@ -115,7 +115,9 @@ class Model:
         """Estimate the posterior, and warn if the result should not be trusted.
 
         Args:
-            draws, tune: the draws kept and the tuning steps before them, for each chain.
+            draws: kept from each chain. By default as many as R-hat and ESS call for, from 400 to
+                2000; or 1000 with another sampler or method.
+            tune: the tuning steps before them.
             cores: all by default. Those beyond the number of chains share out the subjects.
             random_seed: reproduces the fit. One is drawn and recorded if none is given.
             method: "map" and "laplace" give an approximate first look in seconds.
@@ -286,7 +288,7 @@ def _units(trials: Trials, outcome_scale: Any) -> Units:
         centre = scale = np.nan
     if not (np.isfinite(centre) and 0 < scale < np.inf):
         raise InputError(f"outcome_scale is {outcome_scale!r}. Give (centre, positive scale).")
-    return Units(centre, scale)
+    return Units.of(trials.outcomes, (centre, scale))
 
 
 def _scored_rows(trials: Trials, column: str | None) -> np.ndarray:

@@ -66,17 +66,11 @@ def is_bimodal(draws: np.ndarray) -> bool:
 def at_bounds(fit: "Fit") -> Iterator[Finding]:
     for name, tier in fit.model._tiers.items():
         parameter = tier.parameter
-        if not parameter.sampled or not all(map(math.isfinite, parameter.bounds)):
+        if not parameter.sampled:
             continue
         medians = np.atleast_1d(fit.idata["posterior"][name].median(("chain", "draw")))
-        scale = np.log if parameter.log else np.asarray
-        low, high = scale(parameter.bounds)
-        position = (scale(fit.model._units.to_standard(medians, parameter.unit)) - low) / (
-            high - low
-        )
-        for bound, near in zip(
-            parameter.bounds, (position < _EDGE, position > 1 - _EDGE), strict=True
-        ):
+        close = _near_bounds(parameter, fit.model._units.to_standard(medians, parameter.unit))
+        for bound, near in zip(parameter.bounds, close, strict=True):
             if not near.any() or (name == "lapse" and bound == 0):  # few lapses are no concern
                 continue
             own = "subject" in fit.idata["posterior"][name].dims
@@ -88,6 +82,15 @@ def at_bounds(fit: "Fit") -> Iterator[Finding]:
                 "Read the estimate as a limit, not as a measurement.",
                 subjects,
             )
+
+
+def _near_bounds(parameter: Settled, values: np.ndarray) -> list[np.ndarray]:
+    """Close, next to the range between the bounds or to the way from the prior's median."""
+    scale = np.log if parameter.link_name == "bounded log" else np.asarray
+    bounds = scale(parameter.bounds)
+    gaps = abs(bounds - scale(parameter.median))
+    reach = _EDGE * (gaps.sum() if np.isfinite(gaps).all() else 2 * gaps.min())
+    return [(abs(scale(values) - bound) < reach) & np.isfinite(bound) for bound in bounds]
 
 
 def information(fit: "Fit") -> pd.DataFrame:

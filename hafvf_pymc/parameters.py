@@ -32,6 +32,7 @@ class Parameter:
         fixed_at: its value while fixed by default, if that is not the median.
         precision: roughly 1/variance with which one subject's data measure it, on the link
             scale. It only sets the coordinates that sampling starts in, never the posterior.
+        if_binary: (attribute, value) pairs that replace these when the outcomes take two values.
     """
 
     name: str
@@ -45,12 +46,13 @@ class Parameter:
     pooling: Pooling = "hierarchical"
     fixed_at: float | None = None
     precision: float = 0.0
+    if_binary: tuple[tuple[str, Any], ...] = ()
     description: str = ""
 
     @property
     def link_name(self) -> str:
         lower, upper = self.bounds
-        if self.log:
+        if self.log and lower > 0 and math.isfinite(upper):
             return "bounded log"
         if math.isfinite(upper):
             return "logit" if math.isfinite(lower) else "negative log"

@@ -108,6 +108,8 @@ def settle(
             raise unknown("parameter", name, names)
     settled = {}
     for parameter in parameters:
+        if units.binary:
+            parameter = replace(parameter, **dict(parameter.if_binary))
         default = Settled(**asdict(parameter), effect=parameter.width)
         try:
             chosen = _apply(default, priors.get(parameter.name), units)
@@ -159,7 +161,6 @@ def _apply(default: Settled, given: Any, units: Units) -> Settled:
         between=prior.between or default.between,
         effect=prior.effect or prior.width or default.effect,
         bounds=bounds,
-        log=default.log and bounds[0] > 0 and math.isfinite(bounds[1]),
         distribution=tuple((prior.distribution or {}).items()),
     )
 

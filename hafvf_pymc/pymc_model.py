@@ -41,14 +41,16 @@ def model_data(model: "Model", subjects: np.ndarray | None = None) -> dict[str, 
     learned = {each.name for each in model._agent.learner_parameters}
     for name, tier in model._tiers.items():
         data |= tier.data(episodes if name in learned else scored)
-    return data
+    # Whole numbers as PyMC holds them, or a compiled function would convert them on every call.
+    return {k: v.astype("int32") if v.dtype.kind == "i" else v for k, v in data.items()}
 
 
 def observed_dims(response: Response) -> tuple[str, ...]:
     return ("obs", "field") if response.fields else ("obs",)
 
 
-def build_pymc_model(model: "Model") -> pm.Model:
+def build_pymc_model(model: "Model", centre: bool = False) -> pm.Model:
+    """With `centre`, the same posterior in the variables that `inference.frame` works on."""
     response = model.response
     learned = {each.name for each in model._agent.learner_parameters}
 
@@ -60,7 +62,7 @@ def build_pymc_model(model: "Model") -> pm.Model:
         units = Units(data["outcome_scale"][0], data["outcome_scale"][1])
         p = {
             name: tier.build(
-                data, data["episode_subject" if name in learned else "obs_subject"], units
+                data, data["episode_subject" if name in learned else "obs_subject"], units, centre
             )
             for name, tier in model._tiers.items()
         }

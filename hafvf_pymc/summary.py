@@ -5,25 +5,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from arviz_stats.base import array_stats
 
 if TYPE_CHECKING:
     from hafvf_pymc.fit import Fit
+    from hafvf_pymc.model import Model
 
 _PARTS = ("", "_group", "_sd", "_effect", "_slope", "_slope_sd")
 _FEWEST_DRAWS = 4  # for ArviZ's R-hat and ESS
 
 
-def reported_draws(fit: "Fit") -> tuple[pd.DataFrame, np.ndarray]:
+def reported_draws(model: "Model", posterior: xr.Dataset | xr.DataTree) -> tuple[pd.DataFrame, np.ndarray]:
     """A row that names each reported number, and the draws of all: (number, chain, draw).
 
     `subject` is None for a number of the group level.
     """
-    posterior = fit.idata["posterior"]
     labels, draws = [], []
-    for parameter in fit.model._tiers:
+    for parameter in model._tiers:
         for part in _PARTS:
-            if (name := parameter + part) not in posterior or (part and name in fit.model._tiers):
+            if (name := parameter + part) not in posterior or (part and name in model._tiers):
                 continue
             variable = posterior[name].transpose(..., "chain", "draw")
             dims = variable.dims[:-2]
@@ -52,7 +53,7 @@ def convergence(draws: np.ndarray) -> pd.DataFrame:
 
 
 def summarise(fit: "Fit", level: str, prob: float) -> pd.DataFrame:
-    labels, draws = reported_draws(fit)
+    labels, draws = reported_draws(fit.model, fit.idata["posterior"])
     wanted = labels["subject"].isna().to_numpy() == (level == "group")
     if not wanted.any() or len(fit.model.trials.subjects) == 1:
         wanted = np.ones(len(labels), bool)

@@ -22,17 +22,14 @@ class Units:
 
     centre: Any = 0.0
     scale: Any = 1.0
+    binary: bool = False  # whether every standardised outcome is ±1
 
     @classmethod
-    def of(cls, outcomes: np.ndarray) -> "Units":
-        """The mean and sd of the outcomes seen; or, for two values, what maps them to ±1."""
+    def of(cls, outcomes: np.ndarray, given: tuple[float, float] | None = None) -> "Units":
+        """The `given` centre and scale, or those that suit the outcomes seen."""
         seen = outcomes[~np.isnan(outcomes)]
-        levels = np.unique(seen)
-        if len(levels) == 2:
-            return cls(float(levels.mean()), float(np.ptp(levels)) / 2)
-        if len(levels) == 1:
-            return cls(float(levels[0]) / 2, abs(float(levels[0])) / 2 or 1.0)
-        return cls(float(seen.mean()), float(seen.std())) if len(seen) else cls()
+        centre, scale = given or _centre_and_scale(seen)
+        return cls(centre, scale, bool(len(seen) and np.allclose(abs(seen - centre) / scale, 1)))
 
     def to_user(self, value: Any, unit: Unit) -> Any:
         if unit == "none":
@@ -45,3 +42,13 @@ class Units:
             return value
         shifted = value - self.centre if unit == "outcome" else value
         return shifted / self.scale ** _POWERS[unit]
+
+
+def _centre_and_scale(seen: np.ndarray) -> tuple[float, float]:
+    """The mean and sd; or, for two values, what maps them to ±1."""
+    levels = np.unique(seen)
+    if len(levels) == 2:
+        return float(levels.mean()), float(np.ptp(levels)) / 2
+    if len(levels) == 1:
+        return float(levels[0]) / 2, abs(float(levels[0])) / 2 or 1.0
+    return (float(seen.mean()), float(seen.std())) if len(seen) else (0.0, 1.0)

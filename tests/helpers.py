@@ -1,9 +1,11 @@
 """Shared by the tests."""
 
 import numpy as np
+import pytensor
 import xarray as xr
 
 import hafvf_pymc as hv
+from hafvf_pymc.eager import EAGER
 
 
 def fit_from_draws(model, samples, chains=2):
@@ -26,3 +28,17 @@ def fit_from_draws(model, samples, chains=2):
     record |= {"chains": chains, "draws": shape[1], "tune": 1, "cores": 1, "target_accept": 0.85}
     record |= {"seconds": 0.0, "versions": {"hafvf_pymc": hv.__version__}}
     return hv.Fit._assemble(model, {"posterior": posterior, "sample_stats": statistics}, record)
+
+
+def fit_without_sampling(model, settings):
+    """Stands in for the sampler with draws from the prior, for tests of what surrounds a fit."""
+    chains, draws = (2, 50) if settings.method == "nuts" else (1, 100)
+    count = 1 if settings.method == "map" else chains * draws
+    samples = model._prior_samples(count, settings.random_seed)
+    idata = fit_from_draws(model, samples, chains).idata
+    return {name: idata[name].to_dataset() for name in ("posterior", "sample_stats")}, False
+
+
+def uncompiled(inputs, outputs):
+    """Stands in for `density.jit`: the same graph, run by NumPy."""
+    return pytensor.function(inputs, outputs, mode=EAGER, on_unused_input="ignore")

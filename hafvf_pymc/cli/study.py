@@ -78,13 +78,13 @@ def scatter(
     rng: "np.random.Generator",
 ) -> dict[str, "np.ndarray"]:
     """Each subject's parameters as the hierarchy has them: normal on the link scale."""
-    from hafvf_pymc.priors import settle
-    from hafvf_pymc.specification import unknown
-    from hafvf_pymc.units import Units
+    import numpy as np
 
-    units = Units(*setup.outcome_scale)
-    own = [*setup.learner.parameters(setup.response.reads), *setup.response.parameters()]
-    settled = settle(own, setup.expand(setup.priors), units, 2)
+    from hafvf_pymc.simulation.template import lay_out
+    from hafvf_pymc.specification import unknown
+
+    model = setup.model(lay_out(setup.task, 2, setup.length(None), np.random.default_rng(0)))
+    units, settled = model._units, {name: tier.parameter for name, tier in model._tiers.items()}
     drawn = dict(medians)
     for name, spread in spreads.items():
         if name not in settled:

@@ -8,49 +8,54 @@ import xarray as xr
 from scipy import linalg, optimize
 
 from hafvf_pymc.errors import FitWarning
-from hafvf_pymc.inference import frames
+from hafvf_pymc.inference.chains import LogDensity
 from hafvf_pymc.inference.density import Density
+from hafvf_pymc.inference.frame import Frame
 
 if TYPE_CHECKING:
     from hafvf_pymc.inference.run import Settings
 
-_ROUNDS = 2
+_ROUNDS, _ROUGH_STEPS, _ROUGH_DRAWS = 3, 40, 80
 _STEP = 1e-5
-_FLATTEST = 0.05  # a curvature that is lower is no mode's, and would give absurd draws
+_FLATTEST = 0.25  # in a frame, curvatures are near 1; a far lower one would give absurd draws
 
 
 def approximate(density: Density, settings: "Settings") -> xr.Dataset:
     """One chain: the mode alone, or normal draws around it.
 
     A hierarchy's joint mode depends on its coordinates: centred ones pull each sd to zero, and
-    non-centred ones inflate it. In fitted coordinates it is near the mode of the marginal.
+    non-centred ones inflate it. In a fitted frame it is near the mode of the marginal.
     """
     rng = np.random.default_rng(settings.random_seed)
-    mode = _climb(density, density.compiled.centre)[0]
+    frame, mode, subject = Frame.first_guess(density), np.zeros(density.size), density.compiled.subject
     for _ in range(_ROUNDS):
-        rough = _normal_draws(density, mode, 400, rng)
-        mode, found = _climb(density, frames.adapt(density, rough, mode[None])[0])
+        mode = _climb(frame.around(density), mode, _ROUGH_STEPS)[0]
+        rough = _normal_draws(frame.around(density), subject, mode, _ROUGH_DRAWS, rng)
+        best, frame = frame.place(mode), frame.fitted(density, frame.place(rough))
+        mode = frame.locate(best)
+    mode, found = _climb(frame.around(density), mode, 1000)
     if not found:
-        warnings.warn("The optimiser stopped short of a mode. Use NUTS.", FitWarning, stacklevel=4)
-    if settings.method == "map":
-        return frames.posterior(density, mode[None, None])
-    return frames.posterior(density, _normal_draws(density, mode, settings.draws, rng)[None])
+        warnings.warn("The optimiser stopped short of a mode. Use NUTS.", FitWarning, stacklevel=5)
+    points = mode[None]
+    if settings.method == "laplace":
+        points = _normal_draws(frame.around(density), subject, mode, settings.fixed_draws, rng)
+    return density.posterior(frame.place(points)[None])
 
 
-def _climb(density: Density, start: np.ndarray) -> tuple[np.ndarray, bool]:
+def _climb(density: LogDensity, start: np.ndarray, steps: int) -> tuple[np.ndarray, bool]:
     def cost(x: np.ndarray) -> tuple[float, np.ndarray]:
         logp, gradient = density(x)
         finite = np.isfinite(logp) and np.isfinite(gradient).all()
         return (-logp, -gradient) if finite else (1e30, np.zeros_like(x))
 
-    options = {"maxcor": 30, "maxiter": 1000, "ftol": 1e-8}
+    options = {"maxcor": 30, "maxiter": steps, "ftol": 1e-8}
     result = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", options=options)
     return result.x, bool(result.success)
 
 
-def curvature(density: Density, x: np.ndarray) -> np.ndarray:
+def curvature(density: LogDensity, subject: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Minus the Hessian. Subjects do not interact, so one difference serves them all."""
-    subject, gradient = density.compiled.subject, density(x)[1]
+    gradient = density(x)[1]
 
     def response(moved: np.ndarray | np.integer) -> np.ndarray:
         shifted = x.copy()
@@ -67,8 +72,8 @@ def curvature(density: Density, x: np.ndarray) -> np.ndarray:
 
 
 def _normal_draws(
-    density: Density, mode: np.ndarray, count: int, rng: np.random.Generator
+    density: LogDensity, subject: np.ndarray, mode: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    strengths, directions = linalg.eigh(curvature(density, mode))
+    strengths, directions = linalg.eigh(curvature(density, subject, mode))
     noise = rng.normal(size=(count, len(mode))) / np.sqrt(np.maximum(strengths, _FLATTEST))
     return mode + noise @ directions.T

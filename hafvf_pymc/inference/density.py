@@ -1,4 +1,4 @@
-"""The log-density of `model.pymc` and its gradient, as a compiled function of one flat vector.
+"""The log-density of the PyMC model and its gradient, as a compiled function of one flat vector.
 
 The data are arguments, so one compiled function serves every study of the same form, and it
 releases the GIL, so threads can run chains or shares of the subjects side by side.
@@ -7,6 +7,7 @@ releases the GIL, so threads can run chains or shares of the subjects side by si
 import math
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,12 +16,12 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.pytensorf import compile as compile_graph
+from pytensor.compile.mode import get_mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from hafvf_pymc.eager import EAGER, Arrays
-from hafvf_pymc.pymc_model import model_data
+from hafvf_pymc.pymc_model import build_pymc_model, model_data
 
 if TYPE_CHECKING:
     from hafvf_pymc.model import Model
@@ -38,7 +39,7 @@ class _Compiled:
     expanded_dims: dict[str, tuple[str, ...]]
     slices: dict[str, slice]  # of each free variable in the flat vector
     subject: np.ndarray  # the subject that each coordinate belongs to, or −1
-    centre: np.ndarray  # a typical point of the prior
+    centre: np.ndarray  # a typical point of the prior, but for the subjects' coordinates
 
 
 class Density:
@@ -51,7 +52,6 @@ class Density:
         self._shares = [model_data(model, share) for share in shares if len(shares) > 1]
         self._prior = model_data(model, np.arange(0)) if self._shares else {}
         self._pool = threading.local()
-        self.evidence: Arrays = {}  # replaces the default coordinates; see `subject_frame`
 
     @property
     def size(self) -> int:
@@ -75,19 +75,25 @@ class Density:
         return float(logp), gradient
 
     def _arguments(self, data: Arrays) -> list[np.ndarray]:
-        return [self.evidence.get(name, data[name]) for name in self.compiled.data_names]
+        return [data[name] for name in self.compiled.data_names]
 
-    def start(self, rng: np.random.Generator) -> np.ndarray:
-        """A random starting point. Chains that start apart can show that they disagree."""
-        return self.compiled.centre + rng.uniform(-0.5, 0.5, self.size)
-
-    def expand(self, points: np.ndarray) -> xr.Dataset:
-        """The model's named variables at points (sample, coordinate)."""
-        values = self.compiled.expand(points, *self._arguments(self.data))
-        dims = self.compiled.expanded_dims
-        variables = {k: (("sample", *dims[k]), v) for k, v in zip(dims, values, strict=True)}
-        coords = self.model._coords
-        return xr.Dataset(variables, {d: list(coords[d]) for each in dims.values() for d in each})
+    def posterior(self, points: np.ndarray) -> xr.Dataset:
+        """Points (chain, draw, coordinate) as the named variables of `model.pymc`."""
+        flat, dims = points.reshape(-1, self.size), self.compiled.expanded_dims
+        values = self.compiled.expand(flat, *self._arguments(self.data))
+        samples = xr.Dataset(
+            {name: (("sample", *dims[name]), v) for name, v in zip(dims, values, strict=True)},
+            {dim: list(self.model._coords[dim]) for each in dims.values() for dim in each},
+        )
+        for tier in self.model._tiers.values():
+            samples = samples.assign(tier.uncentre(samples))
+        chains, draws = points.shape[:2]
+        variables = {
+            name: (("chain", "draw", *x.dims[1:]), x.data.reshape(chains, draws, *x.shape[1:]))
+            for name, x in samples.items()
+        }
+        coords = {"chain": range(chains), "draw": range(draws), **samples.coords}
+        return xr.Dataset(variables, coords)
 
 
 def _compile_once(model: "Model", data: Arrays) -> _Compiled:
@@ -106,8 +112,25 @@ def _compile_once(model: "Model", data: Arrays) -> _Compiled:
         return _compiled[key]
 
 
+def jit(inputs: list[Any], outputs: list[Any]) -> Callable[..., Any]:
+    """PyTensor's Numba function itself, which is safe to call from many threads."""
+    # The canonizer would search for common factors for longer than all other rewrites take.
+    mode = get_mode("NUMBA").excluding("local_greedy_distributor")
+    jitted = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
+    jitted.targetoptions["nogil"] = True
+    return jitted
+
+
+def _static_shape(name: str, array: np.ndarray) -> tuple[int | None, ...]:
+    """The numbers of fields and options. Checking them at run time is slow to compile."""
+    if name == "feedback":
+        return (None, *array.shape[1:3], None)
+    by_option = name in ("offered", "previous_choice", "belief_index")
+    return (None, array.shape[1]) if by_option else (None,) * array.ndim
+
+
 def _compile(model: "Model", data: Arrays) -> _Compiled:
-    built = model.pymc
+    built = build_pymc_model(model, centre=True)
     dims = {name: tuple(each) for name, each in built.named_vars_to_dims.items()}
     shapes = {
         rv.name: tuple(len(built.coords[dim]) for dim in dims.get(rv.name, ()))
@@ -117,7 +140,7 @@ def _compile(model: "Model", data: Arrays) -> _Compiled:
     slices = {name: slice(a, b) for name, a, b in zip(shapes, [0, *ends], ends, strict=False)}
     x = pt.tensor("x", shape=(ends[-1],))
     inputs = {
-        name: pt.tensor(name, dtype=str(array.dtype), shape=(None,) * array.ndim)
+        name: pt.tensor(name, dtype=str(array.dtype), shape=_static_shape(name, array))
         for name, array in data.items()
     }
 
@@ -134,17 +157,11 @@ def _compile(model: "Model", data: Arrays) -> _Compiled:
                 replacements[shared] = source.astype(shared.dtype)
         return graph_replace(outputs, replacements, strict=False)
 
-    logp = rewrite_graph(built.logp(), include=("canonicalize", "stabilize"))
+    # PyMC's checks of parameters can go: links and transforms keep every value in range.
+    rewrites = ("canonicalize", "stabilize", "local_remove_check_parameter")
+    logp = rewrite_graph(built.logp(), include=rewrites)
     gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, built.value_vars)])
-    with built:
-        function = compile_graph(
-            [x, *inputs.values()],
-            of_inputs([logp, gradient]),
-            mode="NUMBA",
-            on_unused_input="ignore",
-        )
-    jitted = function.vm.jit_fn
-    jitted.targetoptions["nogil"] = True
+    jitted = jit([x, *inputs.values()], of_inputs([logp, gradient]))
 
     named = [*built.free_RVs, *built.deterministics]
     points = pt.tensor("points", shape=(None, ends[-1]))

@@ -1,81 +1,65 @@
-"""NUTS by nutpie: a short pilot run chooses the coordinates, then fresh chains sample in them."""
+"""NUTS by nutpie. The chains start apart, and early in tuning they twice pool their draws to choose
+better coordinates, then each goes on from where it was."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import nutpie
 import xarray as xr
-from nutpie.compiled_pyfunc import from_pyfunc
 
-from hafvf_pymc.inference import frames
+from hafvf_pymc.inference.chains import Chains
 from hafvf_pymc.inference.density import Density
+from hafvf_pymc.inference.frame import Frame
+from hafvf_pymc.inference.progress import Progress
 
 if TYPE_CHECKING:
     from hafvf_pymc.inference.run import Settings
 
-_PILOT_CHAINS = 2
-_SHORTEST_PILOT = 25  # draws; fewer say too little about the posterior to be of use
+# Each pilot's share of the tuning steps, and its tree depth: long paths are wasted in a poor frame.
+_PILOTS = ((0.15, 4), (0.3, 4))
+_SHORTEST_TUNING = 60  # with less, the step size needs all of it
+LENGTHS = (400, 500, 650, 800, 1000, 1300, 1600, 2000)  # at which convergence is judged
 
 
-def sample(density: Density, settings: "Settings") -> tuple[xr.Dataset, xr.Dataset]:
-    """The posterior and the sampler's statistics. After Ctrl-C they hold fewer draws."""
-    pilot_seed, seed = np.random.SeedSequence(settings.random_seed).generate_state(2).tolist()
-    length = min(settings.tune // 4, 150)
-    if length >= _SHORTEST_PILOT and any(t.hierarchical for t in density.model._tiers.values()):
-        settings.announce("Pilot run, to choose the coordinates")
-        options = {"tune": length, "draws": length, "chains": _PILOT_CHAINS, "maxdepth": 6}
-        rough, _ = _run(density, settings, seed=pilot_seed, **options)
-        if rough.shape[:2] != (_PILOT_CHAINS, length):
-            raise KeyboardInterrupt
-        rough = rough.reshape(-1, density.size)
-        frames.adapt(density, rough, rough[:1])
+def sample(
+    density: Density, settings: "Settings", converged: Callable[[xr.Dataset], bool]
+) -> tuple[dict[str, xr.Dataset], bool]:
+    """The posterior and the sampler's statistics, and whether Ctrl-C cut them short."""
+    rng = np.random.default_rng(settings.random_seed)
+    frame, tune = Frame.first_guess(density), settings.tune
+    starts = rng.uniform(-0.5, 0.5, (settings.chains, density.size))
 
-    settings.announce(f"Sampling {settings.chains} chains")
-    points, statistics = _run(
-        density,
-        settings,
-        seed=seed,
-        tune=settings.tune,
-        draws=settings.draws,
-        chains=settings.chains,
-        target_accept=settings.target_accept,
-    )
-    return frames.posterior(density, points), statistics
+    def launch(**options: float) -> Chains:
+        seeds = rng.integers(2**32, size=settings.chains).tolist()
+        return Chains(frame.around(density), starts, seeds, cores=settings.cores, **options)  # type: ignore[arg-type]
 
+    with Progress(settings.progressbar) as progress:
+        for share, depth in _PILOTS * (settings.tune >= _SHORTEST_TUNING):
+            length = round(share * settings.tune)
+            with launch(tune=length, most_draws=0, maxdepth=depth) as pilot:
+                pilot.run_to(length, progress.stage("Tuning", settings.tune, settings.tune - tune))
+            rough = frame.place(np.array(pilot.points)[:, length // 3 :])
+            frame = frame.fitted(density, rough.reshape(-1, density.size))
+            starts, tune = np.array([frame.locate(x) for x in rough[:, -1]]), tune - length
 
-def _run(density: Density, settings: "Settings", **options: Any) -> tuple[np.ndarray, xr.Dataset]:
-    def make_expand(*_: int) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
-        return lambda x: {"point": np.array(x)}
+        lengths, interrupted = LENGTHS if settings.draws is None else [settings.draws], False
+        options = {"most_draws": lengths[-1], "target_accept": settings.target_accept}
+        with launch(tune=tune, **options) as chains:
 
-    compiled = from_pyfunc(
-        density.size,
-        lambda: density,
-        make_expand,
-        [np.dtype(float)],
-        [(density.size,)],
-        ["point"],
-        make_initial_point_fn=lambda seed: density.start(np.random.default_rng(seed)),
-    )
-    trace = nutpie.sample(
-        compiled,
-        cores=settings.concurrent_chains,
-        progress_bar=settings.progressbar,
-        save_warmup=False,
-        **options,
-    )
-    if "posterior" not in trace or "point" not in trace["posterior"]:
-        raise KeyboardInterrupt
-    points = trace["posterior"]["point"].to_numpy()
-    chains, length = _largest_block(np.isfinite(points[..., 0]).sum(axis=1))
-    if length == 0:
-        raise KeyboardInterrupt
-    statistics = trace["sample_stats"].to_dataset().isel(chain=chains, draw=slice(length))
-    numeric = [name for name, each in statistics.items() if each.dtype.kind in "biuf"]
-    return points[chains, :length], statistics[numeric].assign_coords(chain=range(len(chains)))
+            def posterior(draws: int) -> xr.Dataset:
+                points = np.array([each[tune : tune + draws] for each in chains.points])
+                return density.posterior(frame.place(points))
 
-
-def _largest_block(lengths: np.ndarray) -> tuple[np.ndarray, int]:
-    """The chains and the common length that keep the most draws of an interrupted run."""
-    length = int(max(lengths, key=lambda each: each * (lengths >= each).sum()))
-    return np.flatnonzero(lengths >= length), length
+            chains.run_to(tune, progress.stage("Tuning", settings.tune, settings.tune - tune))
+            try:
+                for draws in lengths:
+                    chains.run_to(tune + draws, progress.stage("Sampling", draws, -tune))
+                    found = posterior(draws)
+                    if draws == lengths[-1] or converged(found):
+                        break
+            except KeyboardInterrupt:
+                chains.pause()
+                if (draws := chains.length - tune) < 1:
+                    raise
+                found, interrupted = posterior(draws), True
+            return {"posterior": found, "sample_stats": chains.statistics(draws)}, interrupted

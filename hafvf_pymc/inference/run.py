@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib.metadata import version
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ import pymc as pm
 import xarray as xr
 
 from hafvf_pymc._version import __version__
+from hafvf_pymc.diagnostics import converged
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.fit import Fit
 from hafvf_pymc.inference import nuts
@@ -33,7 +35,7 @@ def available_cores() -> int:
 
 @dataclass(frozen=True)
 class Settings:
-    draws: int
+    draws: int | None
     tune: int
     chains: int
     cores: int
@@ -48,6 +50,8 @@ class Settings:
         given["cores"] = available_cores() if cores is None else cores
         given["random_seed"] = secrets.randbits(31) if random_seed is None else random_seed
         for name in ("draws", "tune", "chains", "cores", "random_seed"):
+            if name == "draws" and given[name] is None:
+                continue
             least = 0 if name == "random_seed" else 1
             if not isinstance(given[name], Integral) or given[name] < least:
                 raise InputError(f"{name} is {given[name]!r}. Give a whole number from {least} up.")
@@ -59,9 +63,13 @@ class Settings:
         return cls(**given)
 
     @property
-    def concurrent_chains(self) -> int:
-        """With all cores in use, chains take turns on them: none waits for a slower one to end."""
-        return self.chains if self.cores >= available_cores() else min(self.chains, self.cores)
+    def by_nutpie(self) -> bool:
+        return self.method == "nuts" and self.sampler == "nutpie"
+
+    @property
+    def fixed_draws(self) -> int:
+        """For the methods that cannot go on until they have converged."""
+        return self.draws or 1000
 
     def announce(self, message: str) -> None:
         if self.progressbar:
@@ -72,15 +80,14 @@ def run(model: "Model", settings: Settings) -> Fit:
     model.learner.check_fittable()
     if not any(tier.parameter.sampled for tier in model._tiers.values()):
         raise InputError("Every parameter is fixed, so there is nothing to fit. Free at least one.")
-    started = time.perf_counter()
-    groups = _draws(model, settings)
-    size = groups["posterior"].sizes
-    interrupted = settings.method == "nuts" and (
-        size["chain"] * size["draw"] < settings.chains * settings.draws
-    )
+    started, cpu = time.perf_counter(), time.process_time()
+    groups, interrupted = _draws(model, settings)
     libraries = ("pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy")
     record = asdict(settings) | {
+        "draws": groups["posterior"].sizes["draw"],
+        "until_converged": settings.draws is None and settings.by_nutpie,
         "seconds": time.perf_counter() - started,
+        "cpu_seconds": time.process_time() - cpu,
         "interrupted": interrupted,
         "versions": {"hafvf_pymc": __version__} | {name: version(name) for name in libraries},
     }
@@ -96,10 +103,11 @@ def run(model: "Model", settings: Settings) -> Fit:
     return fit
 
 
-def _draws(model: "Model", settings: Settings) -> dict[str, xr.Dataset]:
+def _draws(model: "Model", settings: Settings) -> tuple[dict[str, xr.Dataset], bool]:
+    """The groups, and whether Ctrl-C cut them short."""
     if settings.method == "nuts" and settings.sampler == "pymc":
         trace = pm.sample(
-            settings.draws,
+            settings.fixed_draws,
             tune=settings.tune,
             chains=settings.chains,
             cores=min(settings.cores, settings.chains),
@@ -110,11 +118,13 @@ def _draws(model: "Model", settings: Settings) -> dict[str, xr.Dataset]:
             compute_convergence_checks=False,
             model=model.pymc,
         )
-        return {name: trace[name].to_dataset() for name in ("posterior", "sample_stats")}
+        size = trace["posterior"].sizes
+        groups = {name: trace[name].to_dataset() for name in ("posterior", "sample_stats")}
+        return groups, size["chain"] * size["draw"] < settings.chains * settings.fixed_draws
 
     settings.announce("Compiling, which is slow only the first time")
     spare = settings.cores // (settings.chains if settings.method == "nuts" else 1)
     density = Density(model, threads=max(1, min(spare, len(model.trials) // _FEWEST_PER_THREAD)))
     if settings.method != "nuts":
-        return {"posterior": approximate(density, settings)}
-    return dict(zip(("posterior", "sample_stats"), nuts.sample(density, settings), strict=True))
+        return {"posterior": approximate(density, settings)}, False
+    return nuts.sample(density, settings, partial(converged, model))

@@ -27,10 +27,13 @@ MU0 = Parameter(
 )
 KAPPA0 = Parameter(
     "kappa0",
-    1.0,
-    bounds=(0.01, 100.0),
+    0.7,
+    width=1.5,
+    between=1.0,
+    bounds=(0.001, 1000.0),
     log=True,
     domain=POSITIVE,
+    if_binary=(("median", 2.0), ("width", 1.0), ("between", 0.7)),
     description="how many outcomes the prior mean is worth",
 )
 ALPHA0 = Parameter(
@@ -49,6 +52,8 @@ BETA0 = Parameter(
     log=True,
     domain=POSITIVE,
     unit="variance",
+    # A prior that expects far less than these outcomes' own variance puts a cliff in the likelihood.
+    if_binary=(("median", 2.5), ("bounds", (0.5, math.inf))),
     description="scale of the prior on the outcomes' variance",
 )
 PHI0_MODE = Parameter(
@@ -58,7 +63,7 @@ PHI0_WEIGHT = Parameter(
     "phi0_weight",
     8.0,
     between=0.5,
-    bounds=(0.5, 200.0),
+    bounds=(0.1, 300.0),
     log=True,
     domain=(0.0, math.inf),
     description="how firmly that share is expected",

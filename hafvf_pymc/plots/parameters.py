@@ -37,7 +37,7 @@ def prior_posterior(
         subject: a subject's label, for that subject's values. By default, the group level.
     """
     model = require_fit(fit).model
-    labels, draws = reported_draws(fit)
+    labels, draws = reported_draws(fit.model, fit.idata["posterior"])
     if draws[0].size < 2:
         raise InputError("A point estimate has no posterior to draw. Fit by NUTS or by 'laplace'.")
     subjects = model.trials.subjects
@@ -50,7 +50,7 @@ def prior_posterior(
         raise InputError("This model has no group level. Name a `subject`.")
     labels = _chosen(labels[wanted], parameters)
     prior = model._prior_samples(_PRIOR_DRAWS, 0).rename(sample="draw").expand_dims(chain=[0])
-    _, prior_draws = reported_draws(Fit._assemble(model, {"posterior": prior}, {}))
+    _, prior_draws = reported_draws(model, prior)
 
     figure, panels = new_figure(len(labels), columns=4, size=(2.5, 1.9))
     figure.set_size_inches(max(figure.get_figwidth(), 4), figure.get_figheight() + 0.7)
@@ -79,7 +79,7 @@ def estimates(
     fit: Fit, *, parameters: str | Iterable[str] | None = None, prob: float = 0.9
 ) -> Plot:
     """Each subject's median and interval, in order of size, beside the group's median."""
-    labels, draws = reported_draws(require_fit(fit))
+    labels, draws = reported_draws(require_fit(fit).model, fit.idata["posterior"])
     prob = _probability(prob)
     if (own := labels[labels["subject"].notna()]).empty:
         raise InputError("No parameter differs between subjects. Use prior_posterior.")

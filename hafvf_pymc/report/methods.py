@@ -101,8 +101,10 @@ def _sampling(fit: Fit, seed: str) -> Iterator[str]:
         f"{size['chain']} chain{'s' * (size['chain'] > 1)} of {size['draw']:,} draws after "
         f"{run['tune']:,} tuning steps (target acceptance {run['target_accept']:g}, {seed})."
     )
+    if run.get("until_converged"):
+        yield "The chains were lengthened in steps until R-hat and ESS met their targets, if ever."
     if run["interrupted"]:
-        yield f"Sampling was interrupted before the planned {run['draws']:,} draws a chain."
+        yield "Sampling was interrupted before its planned end."
     yield f"Of {figures['draws']:,.0f} draws, {figures['divergences']:,.0f} diverged."
     if figures["group_r_hat"] > 0:
         subjects = figures["subject_r_hat"] > 0 and len(fit.model.trials.subjects) > 1

@@ -12,14 +12,14 @@ from hafvf_pymc.specification import check_choice
 
 INVERSE_TEMPERATURE = Parameter(
     "inverse_temperature",
-    3.0,
+    4.0,
     bounds=(0.0, np.inf),
     unit="per_outcome",
     precision=5.0,
     description="how strongly values decide choices",
 )
 STICKINESS = Parameter(
-    "stickiness", 0.0, between=1.0, precision=8.0, description="logit added to the last choice"
+    "stickiness", 0.0, between=1.5, precision=8.0, description="logit added to the last choice"
 )
 BONUS = Parameter(
     "bonus", 0.0, width=2.0, between=1.0, unit="per_outcome", description="logit per unit of s"

@@ -23,6 +23,7 @@ def test_loo_matches_every_exact_refit(grid):
 
 
 @pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
+@pytest.mark.xdist_group("delta")
 def test_loo_matches_hierarchical_refits_by_nuts(table):
     model = hv.Model(hv.read_trials(table), hv.RescorlaWagner())
     settings = {"draws": 500, "tune": 200, "chains": 2, "random_seed": 1, "progressbar": False}

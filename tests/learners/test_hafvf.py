@@ -144,3 +144,21 @@ def test_the_order_of_options_changes_nothing(unobserved, stability):
 def test_many_options():
     outcomes, p = simulated_outcomes(6, trials=6, options=13), parameters_for(3)
     assert_matches(hv.HAFVF().filter(outcomes, **p), plain_filter(outcomes, p, unobserved="delayed"))
+
+
+STABLE = {"mu0": 0, "kappa0": 0.1, "alpha0": 3, "beta0": 0.3, "phi0": (100, 1)}
+
+
+def test_an_outlier_moves_the_belief_less_after_longer_stable_training():
+    shifts = []
+    for length in (4, 16, 64):
+        mu = hv.HAFVF().filter(np.append(np.resize([0.3, -0.3], length), 2), **STABLE)["mu"]
+        shifts.append((mu[-1] - mu[-2]).item())
+    assert shifts[0] > 1.3 * shifts[1] > 1.3**2 * shifts[2] > 0
+
+
+def test_the_expected_weight_drops_at_a_change_and_recovers():
+    outcomes = np.repeat([0, 3], 80) + np.resize([0.3, -0.3], 160)
+    w = hv.HAFVF().filter(outcomes, **STABLE | {"phi0": (30, 2)})["expected_w"].data[:, 0]
+    assert 80 <= w.argmin() < 85 and w.min() < w[79] - 0.05
+    assert w[-1] == pytest.approx(w[79], abs=0.01)

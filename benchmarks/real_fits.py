@@ -1,0 +1,77 @@
+"""Shared by the benchmarks that fit real data: saved fits, their diagnostics, and Markdown."""
+
+import argparse
+import sys
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+import hafvf_pymc as hv
+
+MODELS = Path(__file__).parents[1] / "models"
+TABLES = {
+    "reversal": "zorowitz2023_reversal/data.csv",
+    "fontanesi": "fontanesi2019/data_experiment.csv",
+    "foucault": "foucault2024/magnitude.csv",
+    "two": "zorowitz2023_twostep/data.csv",
+}
+_SAMPLING = ("draws", "tune", "chains", "cores")
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    built = argparse.ArgumentParser(description=description)
+    built.add_argument("data", type=Path, help="the folder that holds the studies' folders")
+    built.add_argument("--saved-only", action="store_true", help="skip what is not yet fitted")
+    built.add_argument("--results", type=Path, default=Path("results"))
+    built.add_argument("--seed", type=int, default=1)
+    for name in _SAMPLING:
+        built.add_argument(f"--{name}", type=int)
+    return built
+
+
+def analysis_model(name: str, data: Path, subjects: slice = slice(None), **changes) -> hv.Model:
+    """The model of models/NAME.toml, whose first word names its table."""
+    model = hv.Analysis.from_toml(MODELS / f"{name}.toml").model(data / TABLES[name.split("_")[0]])
+    parts = {"learner": model.learner, "response": model.response, "effects": model._effects}
+    return hv.Model(model.trials.select(model.trials.subjects[subjects]), **parts | changes)
+
+
+def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.Fit | None:
+    path = options.results / f"{name}.nc"
+    if path.exists():
+        fit = hv.load(path)
+        if repr(fit.model) != repr(model):
+            sys.exit(f"{path} has other subjects, options or priors. Delete it to fit it again.")
+        return fit
+    if options.saved_only:
+        return None
+    print(f"Fitting {name} ...", file=sys.stderr, flush=True)
+    settings = {key: value for key in _SAMPLING if (value := getattr(options, key)) is not None}
+    with warnings.catch_warnings(action="ignore", category=hv.FitWarning):  # the tables say it
+        fit = model.fit(**settings, random_seed=options.seed)
+    if fit.run["interrupted"]:
+        sys.exit("Interrupted. Run it again to resume with this fit.")
+    fit.save(path)
+    print(name, diagnostics(fit), file=sys.stderr, flush=True)
+    return fit
+
+
+def diagnostics(fit: hv.Fit) -> dict[str, str]:
+    figures = fit._sampling_report[1]
+    return {
+        "draws": f"{fit.run['chains']} × {fit.run['draws']}",
+        "CPU min": f"{fit.run['cpu_seconds'] / 60:.1f}",
+        "steps a draw": f"{figures['steps_per_draw']:.0f}",
+        "divergences": f"{figures['divergences']:.0f}",
+        "at max depth": f"{figures['max_depth_hits']:.0f}",
+        "group R-hat": f"{figures['group_r_hat']:.3f}",
+        "group ESS": f"{figures['group_ess']:.0f}",
+        "subjects' R-hat ≤ 1.05": f"{figures['subject_share_converged']:.1%}",
+        "meets all": "no" if fit._sampling_problems() else "yes",
+    }
+
+
+def markdown(table: pd.DataFrame, corner: str = "model") -> str:
+    rows = [[corner, *table.columns], ["---"] * (table.shape[1] + 1), *table.itertuples()]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows) + "\n"

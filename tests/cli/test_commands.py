@@ -1,0 +1,126 @@
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import hafvf_pymc as hv
+from hafvf_pymc.cli import main
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def hafvf(study, tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder that holds study.csv; returns its status and all it printed."""
+    monkeypatch.chdir(tmp_path)
+    study.rename(columns={"choice": "deck"}).to_csv("study.csv", index=False)
+
+    def run(command):
+        try:
+            status = main(command.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_help_loads_no_scientific_library():
+    code = "import sys, hafvf_pymc.cli as c; c.build_parser(); print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_check_says_what_was_read(hafvf):
+    status, text = hafvf("check study.csv --choice deck --first-subjects 3")
+    assert status == 0 and "3 subjects" in text and "120" in text
+
+
+def test_filter_writes_what_the_library_gives(hafvf, study_trials):
+    flags = "--mu0 0.5 --kappa0 1 --alpha0 3 --beta0 0.5 --phi0 4,2"
+    assert hafvf(f"filter study.csv --choice deck --all-options {flags} --out f.csv")[0] == 0
+    beliefs = hv.HAFVF().filter(
+        study_trials.outcomes[40:80], mu0=0.5, kappa0=1, alpha0=3, beta0=0.5, phi0=(4, 2)
+    )
+    written = pd.read_csv("f.csv").query("subject == 's2'")
+    assert list(written["mu"]) == pytest.approx(beliefs["mu"].data.ravel())
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit study.csv --choice dek --out x", "deck"),
+        ("fit study.csv --choice deck --outcome group --out x", "line 2"),
+        ("fit study.csv --choice deck --out study.csv/x", "study.csv"),
+        ("fit study.csv --choice deck --draws 0 --out x", "--draws"),
+        ("fit study.csv --choice deck --response Diffusion --out x", "rt"),
+        ("fit study.csv --model absent.toml --out x", "absent.toml"),
+        ("report study.csv --out x.html", "not a saved fit"),
+        ("simulate --task reversal --out study.csv", "--overwrite"),
+    ],
+)
+def test_bad_input_gets_one_message_before_anything_compiles(hafvf, monkeypatch, command, message):
+    monkeypatch.delattr("hafvf_pymc.inference.run._draws")
+    status, text = hafvf(command)
+    assert status == 2 and message in text and text.count("error:") == 1
+
+
+@pytest.mark.xdist_group("hafvf")
+def test_fit_writes_everything_and_keeps_it(hafvf):
+    command = "fit study.csv --choice deck --draws 50 --tune 30 --chains 2 --seed 4 --out out"
+    status, text = hafvf(command)
+    assert status == 0 and "should not be trusted" in text
+    assert hv.load("out").run["random_seed"] == 4 and len(pd.read_csv("out/trajectories.csv")) == 320
+    assert "seed 4" in Path("out/report.html").read_text(encoding="utf-8")
+    assert hafvf(command)[0] == 2
+
+
+@pytest.mark.xdist_group("hafvf")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_saves_the_draws_so_far(hafvf):
+    command = "fit study.csv --choice deck --draws 100000 --tune 20 --chains 2 --out out"
+    start = [sys.executable, "-m", "hafvf_pymc", *command.split()]
+    with subprocess.Popen(start, stderr=subprocess.PIPE, text=True) as process:
+        assert any("20 of 20" in line for line in process.stderr)
+        time.sleep(3)
+        process.send_signal(signal.SIGINT)
+        assert "are saved in" in process.stderr.read()
+    fit = hv.load("out")
+    assert process.returncode == 130 and fit.run["interrupted"] and fit.run["draws"] > 0
+
+
+def test_analyses_are_compared_and_then_reported(hafvf, no_sampling):
+    for name in ("RescorlaWagner", "Kalman"):
+        Path(f"{name}.toml").write_text(f'learner = "{name}"\n[columns]\nchoice = "deck"\n')
+    assert hafvf("compare study.csv --model RescorlaWagner.toml Kalman.toml --out c")[0] == 0
+    best = pd.read_csv("c/comparison.csv", index_col=0)["elpd"].idxmax()
+    status, text = hafvf("compare c/Kalman c/RescorlaWagner")
+    assert status == 0 and text.splitlines()[1].split()[0] in (best, "model")
+    assert hafvf("report c/Kalman --out page.html")[0] == 0
+    assert "Kalman filter" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_simulate_and_recover_write_their_tables(hafvf, no_sampling):
+    groups = "--group low:kappa0=1 --group high:kappa0=9"
+    assert hafvf(f"simulate --task restless --subjects 4 --trials 5 {groups} --out s.csv")[0] == 0
+    assert pd.read_csv("s.csv").groupby("group")["true_kappa0"].mean().to_dict() == {"high": 9, "low": 1}
+    assert hafvf("recover --task reversal --subjects 4 --trials 5 --out r")[0] == 0
+    assert "phi0_mode" in set(pd.read_csv("r/recovery.csv")["parameter"])
+
+
+def test_the_demo_shows_true_against_estimated(hafvf, no_sampling):
+    status, text = hafvf("demo")
+    assert status == 0 and "estimate" in text and "phi0_mode" in text
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("models/*.toml")), ids=lambda path: path.stem)
+def test_each_analysis_file_is_valid(path):
+    analysis = hv.Analysis.from_toml(path)
+    learner, _ = analysis._components()
+    assert "HAFVF" in repr(learner)
+    if path.stem.startswith("simulated_"):
+        model = analysis.model(ROOT / "data" / f"{path.stem.removeprefix('simulated_')}.csv")
+        assert len(model.trials.subjects) >= 12

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from helpers import uncompiled
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import hafvf_pymc as hv
+from hafvf_pymc.eager import EAGER
+from hafvf_pymc.inference import density as module
+from hafvf_pymc.inference.density import Density
+from hafvf_pymc.inference.frame import Frame
+from hafvf_pymc.replay import as_samples, log_likelihood
+
+
+def slope(function, x, direction, step=1e-6):
+    return (function(x + step * direction)[0] - function(x - step * direction)[0]) / (2 * step)
+
+
+@pytest.fixture(scope="module")
+def mixed(study):
+    """Every kind of pooling and effect at once, uncompiled."""
+    trials = hv.read_trials(study[study["trial"].between(17, 24)], reset={"half": "label"})
+    gamma = {"name": "Gamma", "alpha": 2, "beta": 1}
+    priors = {"alpha0": "shared", "beta0": 0.4, "phi0_weight": "independent"}
+    priors["kappa0"] = hv.Prior(distribution=gamma)
+    effects = ["phi0_mode ~ group + half", "stickiness ~ age + trial", "lapse ~ group"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "jit", uncompiled)
+        return Density(hv.Model(trials, priors=priors, effects=effects))
+
+
+@pytest.mark.xdist_group("hafvf")
+def test_the_compiled_density_is_the_likelihood_times_the_documented_priors(study_trials):
+    model = hv.Model(study_trials)
+    density = Density(model)
+    x = Frame.first_guess(density).place(np.random.default_rng(0).normal(0, 0.5, density.size))
+    draw = as_samples(density.posterior(x[None, None]))
+    expected = log_likelihood(model, draw).sum()
+    for name, tier in model._tiers.items():
+        p = tier.parameter
+        if p.sampled:
+            loc = draw[f"{name}_loc"].item()
+            expected += stats.norm.logpdf(loc, p.to_link(p.median), p.width)
+        if tier.hierarchical:
+            sd, values = draw[f"{name}_sd"].item(), model._units.to_standard(draw[name], p.unit)
+            expected += stats.weibull_min.logpdf(sd, 2, scale=p.between) + np.log(sd)
+            expected += stats.norm.logpdf(p.to_link(values), loc, sd).sum()
+    assert density(x)[0] == pytest.approx(expected, rel=1e-10)
+
+    direction = np.random.default_rng(1).normal(size=density.size)
+    assert density(x)[1] @ direction == pytest.approx(slope(density, x, direction), rel=1e-6)
+    for whole, shared_out in zip(density(x), Density(model, threads=3)(x), strict=True):
+        assert_allclose(shared_out, whole, rtol=1e-9, atol=1e-9)
+
+
+def test_draws_are_those_of_the_public_model(mixed):
+    """The two differ by the Jacobian of centring, which is the sd once for each value."""
+    x = Frame.first_guess(mixed).place(np.random.default_rng(0).normal(0, 0.5, mixed.size))
+    draw, public = mixed.posterior(x[None, None]).isel(chain=0, draw=0), mixed.model.pymc
+    point = {}
+    for variable in public.free_RVs:
+        value = public.rvs_to_values[variable].name
+        part = x[mixed.compiled.slices[variable.name]].reshape(draw[variable.name].shape)
+        point[value] = draw[value].to_numpy() if value == variable.name else part
+    sds = ["phi0_mode_sd", "phi0_mode_slope_sd", "stickiness_slope_sd"]
+    jacobian = 8 * sum(np.log(draw[name]).sum().item() for name in sds)
+    assert public.compile_logp(mode=EAGER)(point) - jacobian == pytest.approx(mixed(x)[0])
+
+
+def test_a_frame_has_an_exact_inverse_jacobian_and_gradient(mixed):
+    rng, guess = np.random.default_rng(0), Frame.first_guess(mixed)
+    frame = guess.fitted(mixed, guess.place(rng.normal(0, 0.3, (40, mixed.size))))
+    assert abs(frame.coupling).max() > 0 and not np.allclose(frame.precision, guess.precision)
+    framed, gaps = frame.around(mixed), []
+    for point in rng.normal(0, 0.5, (2, mixed.size)):
+        x, direction = frame.place(point), rng.normal(size=mixed.size)
+        assert_allclose(frame.locate(x), point, atol=1e-8)
+        assert framed(point)[1] @ direction == pytest.approx(slope(framed, point, direction), 1e-5)
+        steps = 1e-6 * np.eye(mixed.size)
+        jacobian = (frame.place(point + steps) - frame.place(point - steps)) / 2e-6
+        gaps.append(framed(point)[0] - mixed(x)[0] - np.linalg.slogdet(jacobian)[1])
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-5)

@@ -1,0 +1,48 @@
+import pytest
+from helpers import fit_from_draws
+
+import hafvf_pymc as hv
+
+
+@pytest.fixture
+def fit(study_trials):
+    """Independent draws, as from a perfect sampler."""
+    model = hv.Model(study_trials)
+    return fit_from_draws(model, model._prior_samples(2000, 0), chains=4)
+
+
+def finding(fit, words):
+    (found,) = (each for each in fit.diagnose().findings if words in each.headline)
+    return found
+
+
+def test_good_draws_pass_and_the_prior_is_called_uninformed(fit):
+    diagnosis = fit.diagnose()
+    assert diagnosis.ok and "kappa0" in finding(fit, "say little").headline
+    assert diagnosis.information["ratio"].between(0.9, 1.1).all()
+    assert 0 < diagnosis.figures["sweeps_value_gap_max"] < 0.1
+
+
+def test_a_stray_chain_is_traced_to_its_subject_and_parameter(fit):
+    fit.idata["posterior"]["stickiness"].data[0, :, 2] += 30
+    assert finding(fit, "disagree on subject").subjects == ("s3",)
+    assert "s3 (stickiness)" in finding(fit, "two modes").headline
+    assert not fit.diagnose().ok and "Not to be trusted" in repr(fit)
+
+
+def test_a_group_that_has_not_converged_is_named(fit):
+    fit.idata["posterior"]["kappa0_group"].data[0] *= 3
+    assert finding(fit, "disagree on kappa0_group").serious
+
+
+@pytest.mark.parametrize(("count", "serious"), [(2, False), (3, True)])
+def test_more_than_a_thousandth_of_divergences_is_serious(fit, count, serious):
+    fit.idata["sample_stats"]["diverging"].data[0, :count] = True
+    assert finding(fit, "diverged").serious == serious
+
+
+@pytest.mark.parametrize(("name", "bound", "side"), [("alpha0", 10, -1), ("beta0", 0.125, 1)])
+def test_a_value_at_its_bound_is_named(fit, name, bound, side):
+    values = fit.idata["posterior"][name].data
+    values[:, :, 4] = bound + side * 1e-3 * values[:, :, 4]
+    assert finding(fit, f"{name} sits at its bound of {bound}").subjects == ("s5",)
