@@ -42,6 +42,7 @@ ALPHA0 = Parameter(
     between=0.5,
     bounds=(1.6, 10.0),
     domain=POSITIVE,
+    if_binary=(("median", 3.0), ("bounds", (1.6, 6.0))),
     description="how sure the prior is of the outcomes' variance",
 )
 BETA0 = Parameter(
@@ -53,7 +54,7 @@ BETA0 = Parameter(
     domain=POSITIVE,
     unit="variance",
     # A prior that expects far less than these outcomes' own variance puts a cliff in the likelihood.
-    if_binary=(("median", 2.5), ("bounds", (0.5, math.inf))),
+    if_binary=(("median", 3.5), ("bounds", (1.5, math.inf))),
     description="scale of the prior on the outcomes' variance",
 )
 PHI0_MODE = Parameter(
@@ -66,6 +67,7 @@ PHI0_WEIGHT = Parameter(
     bounds=(0.1, 300.0),
     log=True,
     domain=(0.0, math.inf),
+    if_binary=(("median", 15.0), ("bounds", (1.0, 300.0))),
     description="how firmly that share is expected",
 )
 PSI0 = [
