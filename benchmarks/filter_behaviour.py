@@ -49,7 +49,9 @@ class Predictor:
     def __init__(self, learner: hv.Learner) -> None:
         every = learner.parameters(BELIEFS)
         self.free = [each for each in every if each.pooling != "fixed"]
-        self.fixed = [replace(p, median=p.fixed_at or p.median) for p in every if p not in self.free]
+        self.fixed = [
+            replace(p, median=p.fixed_at or p.median) for p in every if p not in self.free
+        ]
 
         def predict(data, values):
             p = learner.prepare(values)

@@ -33,7 +33,9 @@ def _timed(evaluate: Callable[[], tuple]) -> Contender:
 
 
 def _start(density: Density) -> np.ndarray:
-    return Frame.first_guess(density).place(np.random.default_rng(0).uniform(-0.5, 0.5, density.size))
+    return Frame.first_guess(density).place(
+        np.random.default_rng(0).uniform(-0.5, 0.5, density.size)
+    )
 
 
 def whole_model(model: hv.Model) -> Contender:
@@ -76,7 +78,10 @@ def plain_delta_rule(trials: hv.Trials) -> Contender:
 def in_jax(which: str, model: hv.Model, python: str, stack: ExitStack) -> Contender:
     """A rival in a process of its own, on the reports of `model`. `stack` ends the process."""
     density, trials = Density(model), model.trials
-    sample, subjects = as_samples(density.posterior(_start(density)[None, None])), len(trials.subjects)
+    sample, subjects = (
+        as_samples(density.posterior(_start(density)[None, None])),
+        len(trials.subjects),
+    )
     path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "study.npz"
     np.savez(
         path,

@@ -1,9 +1,45 @@
 """Hierarchical Bayesian fits of the adaptive forgetting filter (HAFVF) to behaviour."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hafvf_pymc._version import __version__
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from hafvf_pymc import comparison as comparison
+    from hafvf_pymc import datasets as datasets
+    from hafvf_pymc import plots as plots
+    from hafvf_pymc import tasks as tasks
+    from hafvf_pymc.analysis import Analysis as Analysis
+    from hafvf_pymc.comparison.table import compare as compare
+    from hafvf_pymc.errors import DataWarning as DataWarning
+    from hafvf_pymc.errors import FitWarning as FitWarning
+    from hafvf_pymc.errors import InputError as InputError
+    from hafvf_pymc.fit import Fit as Fit
+    from hafvf_pymc.fit import load as load
+    from hafvf_pymc.learners.base import Learner as Learner
+    from hafvf_pymc.learners.bayesian_q import BayesianQ as BayesianQ
+    from hafvf_pymc.learners.hafvf import HAFVF as HAFVF
+    from hafvf_pymc.learners.hgf import HGF as HGF
+    from hafvf_pymc.learners.kalman import Kalman as Kalman
+    from hafvf_pymc.learners.pearce_hall import PearceHall as PearceHall
+    from hafvf_pymc.learners.rescorla_wagner import RescorlaWagner as RescorlaWagner
+    from hafvf_pymc.learners.two_stage import TwoStage as TwoStage
+    from hafvf_pymc.learners.volatile_kalman import VolatileKalman as VolatileKalman
+    from hafvf_pymc.model import Model as Model
+    from hafvf_pymc.parameters import Parameter as Parameter
+    from hafvf_pymc.priors import Prior as Prior
+    from hafvf_pymc.recovery.calibration import calibrate as calibrate
+    from hafvf_pymc.recovery.models import recover_models as recover_models
+    from hafvf_pymc.recovery.parameters import recover as recover
+    from hafvf_pymc.responses.base import Response as Response
+    from hafvf_pymc.responses.diffusion import Diffusion as Diffusion
+    from hafvf_pymc.responses.report import Report as Report
+    from hafvf_pymc.responses.softmax import Softmax as Softmax
+    from hafvf_pymc.responses.thompson import Thompson as Thompson
+    from hafvf_pymc.simulation.simulate import simulate as simulate
+    from hafvf_pymc.tables.read import read_trials as read_trials
+    from hafvf_pymc.trials import Trials as Trials
 
 # Names load on first use, so that `hafvf --help` does not wait for PyMC.
 _HOMES = {

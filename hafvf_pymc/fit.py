@@ -142,11 +142,11 @@ class Fit:
         storage.save(self.model, self.idata, path, overwrite)
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.summary().to_string(float_format='{:.3g}'.format)}"
+        return f"{self._headline()}\n{self.summary().to_string(**summary.FORMATS)}"
 
     def _repr_html_(self) -> str:
         lines = "<br>".join(map(escape, self._headline().splitlines()))
-        return f"<p>{lines}</p>{self.summary().to_html(float_format='{:.3g}'.format)}"
+        return f"<p>{lines}</p>{self.summary().to_html(**summary.FORMATS)}"
 
     def _headline(self) -> str:
         if self.approximate:

@@ -231,7 +231,7 @@ class Model:
         return Model(trials, **(options | changes))
 
     def _values(self, draws: xr.Dataset) -> dict[str, np.ndarray]:
-        """Standardised parameters: the learner's (sample, episode), the response's (sample, obs)."""
+        """Standardised: the learner's parameters (sample, episode), the others (sample, obs)."""
         return {name: tier.values(draws, self._units) for name, tier in self._tiers.items()}
 
     def _new_subjects(self, draws: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
@@ -261,10 +261,10 @@ class Model:
             if (changes := design.within != within[trials.episode]).any():
                 row, term = np.argwhere(changes)[0]
                 raise InputError(
-                    f"{parameter.name} belongs to the learner, so it can change only at a reset, but "
-                    f"{design.within_terms[term]!r} changes at trial {trials.trial[row]} of subject "
-                    f"{trials.subjects[trials.subject[row]]!r}. Name a `reset` column in read_trials, "
-                    "or put the effect on a parameter of the response."
+                    f"{parameter.name} belongs to the learner, so it can change only at a reset, "
+                    f"but {design.within_terms[term]!r} changes at trial {trials.trial[row]} of "
+                    f"subject {trials.subjects[trials.subject[row]]!r}. Name a `reset` column in "
+                    "read_trials, or put the effect on a parameter of the response."
                 )
         return Tier(parameter, len(trials.subjects), episode_subjects(trials), design, within)
 

@@ -1,7 +1,7 @@
 """Tables of estimates, with the convergence figures of each."""
 
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,18 @@ if TYPE_CHECKING:
     from hafvf_pymc.fit import Fit
     from hafvf_pymc.model import Model
 
+FORMATS: dict[str, Any] = {
+    "float_format": lambda x: f"{x:.0f}" if 100 <= abs(x) < 1e7 else f"{x:#.3g}",
+    "formatters": {"r_hat": "{:.3f}".format},  # its limit is 1.01
+    "na_rep": "",
+}
 _PARTS = ("", "_group", "_sd", "_effect", "_slope", "_slope_sd")
 _FEWEST_DRAWS = 4  # for ArviZ's R-hat and ESS
 
 
-def reported_draws(model: "Model", posterior: xr.Dataset | xr.DataTree) -> tuple[pd.DataFrame, np.ndarray]:
+def reported_draws(
+    model: "Model", posterior: xr.Dataset | xr.DataTree
+) -> tuple[pd.DataFrame, np.ndarray]:
     """A row that names each reported number, and the draws of all: (number, chain, draw).
 
     `subject` is None for a number of the group level.

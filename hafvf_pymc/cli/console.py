@@ -26,11 +26,9 @@ def note(message: str) -> None:
 
 
 def show(table: "pd.DataFrame") -> None:
-    print(table.to_string(float_format=_number, na_rep=""), flush=True)
+    from hafvf_pymc.summary import FORMATS
 
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}"
+    print(table.to_string(**FORMATS), flush=True)
 
 
 def tolerate_any_text() -> None:

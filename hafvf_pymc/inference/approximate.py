@@ -27,7 +27,11 @@ def approximate(density: Density, settings: "Settings") -> xr.Dataset:
     non-centred ones inflate it. In a fitted frame it is near the mode of the marginal.
     """
     rng = np.random.default_rng(settings.random_seed)
-    frame, mode, subject = Frame.first_guess(density), np.zeros(density.size), density.compiled.subject
+    frame, mode, subject = (
+        Frame.first_guess(density),
+        np.zeros(density.size),
+        density.compiled.subject,
+    )
     for _ in range(_ROUNDS):
         mode = _climb(frame.around(density), mode, _ROUGH_STEPS)[0]
         rough = _normal_draws(frame.around(density), subject, mode, _ROUGH_DRAWS, rng)

@@ -188,7 +188,7 @@ class Update(NamedTuple):
 
 @compiled
 def _explain(numbers: Any, states: Cells, _: Cells, prior: Cells, out: Cells, work: Cells) -> bool:
-    """Each option's `Update`, from the state before a trial, the state after it and its feedback."""
+    """Each option's `Update`, from the states before and after a trial, and its feedback."""
     settings = read_settings(numbers)
     feedback = after(states, 2 * state_rows(settings))
     clear(out, 4 * settings.n_options)

@@ -53,7 +53,7 @@ BETA0 = Parameter(
     log=True,
     domain=POSITIVE,
     unit="variance",
-    # A prior that expects far less than these outcomes' own variance puts a cliff in the likelihood.
+    # Expecting far less than these outcomes' own variance puts a cliff in the likelihood.
     if_binary=(("median", 3.5), ("bounds", (1.5, math.inf))),
     description="scale of the prior on the outcomes' variance",
 )

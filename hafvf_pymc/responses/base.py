@@ -79,14 +79,9 @@ class Response(Component):
     def bind(self, trials: Trials) -> "Response":
         """A copy with any options that depend on the data filled in. Refuses unsuitable data."""
         if len(trials.options) < 2:
-            fix = (
-                "Use Report for estimates."
-                if trials.report is not None
-                else (
-                    "Name the `choice` column in read_trials, and list any that were never chosen in "
-                    "`options`."
-                )
-            )
+            fix = "Name the `choice` column in read_trials, and list any never chosen in `options`."
+            if trials.report is not None:
+                fix = "Use Report for estimates."
             raise InputError(f"{type(self).__name__} needs choices among 2 or more options. {fix}")
         return self
 

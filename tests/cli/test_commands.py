@@ -73,7 +73,9 @@ def test_fit_writes_everything_and_keeps_it(hafvf):
     command = "fit study.csv --choice deck --draws 50 --tune 30 --chains 2 --seed 4 --out out"
     status, text = hafvf(command)
     assert status == 0 and "should not be trusted" in text
-    assert hv.load("out").run["random_seed"] == 4 and len(pd.read_csv("out/trajectories.csv")) == 320
+    assert (
+        hv.load("out").run["random_seed"] == 4 and len(pd.read_csv("out/trajectories.csv")) == 320
+    )
     assert "seed 4" in Path("out/report.html").read_text(encoding="utf-8")
     assert hafvf(command)[0] == 2
 
@@ -106,7 +108,10 @@ def test_analyses_are_compared_and_then_reported(hafvf, no_sampling):
 def test_simulate_and_recover_write_their_tables(hafvf, no_sampling):
     groups = "--group low:kappa0=1 --group high:kappa0=9"
     assert hafvf(f"simulate --task restless --subjects 4 --trials 5 {groups} --out s.csv")[0] == 0
-    assert pd.read_csv("s.csv").groupby("group")["true_kappa0"].mean().to_dict() == {"high": 9, "low": 1}
+    assert pd.read_csv("s.csv").groupby("group")["true_kappa0"].mean().to_dict() == {
+        "high": 9,
+        "low": 1,
+    }
     assert hafvf("recover --task reversal --subjects 4 --trials 5 --out r")[0] == 0
     assert "phi0_mode" in set(pd.read_csv("r/recovery.csv")["parameter"])
 

@@ -178,7 +178,11 @@ def plain_filter(outcomes, parameters, *, unobserved, stability="shared", levels
 
 
 def parameters_for(levels, **changes):
-    upper = {1: {"w": 0.85}, 2: {"phi0": (4.5, 1.5), "c": 0.8}, 3: {"phi0": (4.5, 1.5), "psi0": (4, 2)}}
+    upper = {
+        1: {"w": 0.85},
+        2: {"phi0": (4.5, 1.5), "c": 0.8},
+        3: {"phi0": (4.5, 1.5), "psi0": (4, 2)},
+    }
     return {"mu0": 0.2, "kappa0": 0.4, "alpha0": 3.0, "beta0": 0.8} | upper[levels] | changes
 
 

@@ -21,7 +21,10 @@ def uniform(low, high, seed):
 THETA = Belief(uniform(-2, 2, 0), uniform(1, 9, 1), uniform(3, 9, 2), uniform(1, 4, 3))
 PRIOR = Belief(uniform(-1, 1, 4), uniform(0.1, 2, 5), uniform(1.6, 4, 6), uniform(0.3, 2, 7))
 OUTCOME, U = Outcome(uniform(-3, 3, 8), uniform(0, 1, 9)), uniform(0.1, 0.95, 10)
-P, OTHER = Pair(uniform(0.7, 9, 11), uniform(0.7, 4, 12)), Pair(uniform(-2, 2, 13), uniform(-2, 2, 14))
+P, OTHER = (
+    Pair(uniform(0.7, 9, 11), uniform(0.7, 4, 12)),
+    Pair(uniform(-2, 2, 13), uniform(-2, 2, 14)),
+)
 VARIANCE = uniform(0.001, 0.05, 15)
 LINE = belief.connect(THETA, PRIOR)
 STAR = belief.forget(LINE, U)
@@ -130,7 +133,9 @@ def test_slopes_are_derivatives_of_the_log_partition():
     outcome, u, v = Outcome(0.7, 0.2), U[0], VARIANCE[0]
 
     def partition(theta):
-        return mpmath.loggamma(theta[2]) - theta[2] * mpmath.log(theta[3]) - mpmath.log(theta[1]) / 2
+        return (
+            mpmath.loggamma(theta[2]) - theta[2] * mpmath.log(theta[3]) - mpmath.log(theta[1]) / 2
+        )
 
     before = list(mpmath.diffs(lambda u: partition(belief.forget(line, u)), u, 3))
     after = mpmath.diff(lambda u: partition(belief.observe(belief.forget(line, u), outcome)), u)
@@ -143,4 +148,6 @@ def test_slopes_are_derivatives_of_the_log_partition():
 def test_the_evidence_is_a_student_density():
     scale = np.sqrt(THETA.beta / THETA.alpha * (1 + 1 / THETA.kappa))
     found = belief.log_evidence(THETA, belief.observe(THETA, Outcome(OUTCOME.mean, 0.0)))
-    assert_allclose(found, stats.t.logpdf(OUTCOME.mean, 2 * THETA.alpha, THETA.mu, scale), rtol=1e-10)
+    assert_allclose(
+        found, stats.t.logpdf(OUTCOME.mean, 2 * THETA.alpha, THETA.mu, scale), rtol=1e-10
+    )

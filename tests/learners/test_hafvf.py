@@ -23,7 +23,9 @@ def assert_matches(found, expected, rtol=1e-8, atol=1e-10):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda c: "-".join(map(str, c["options"].values())))
 def test_reference_values(case):
-    found = hv.HAFVF(**case["options"]).filter(np.array(case["outcomes"], float), **case["parameters"])
+    found = hv.HAFVF(**case["options"]).filter(
+        np.array(case["outcomes"], float), **case["parameters"]
+    )
     assert_matches(found, case["after"], rtol=1e-7, atol=0)
 
 
@@ -58,7 +60,9 @@ def test_a_very_long_lag(phi0):
     found = hv.HAFVF().filter(outcomes, **p).isel(trial=-2)
     assert_allclose(found.value, [theta[0] for theta in plain.read()], rtol=1e-7)
     assert_allclose(found.elbo, plain.step(outcomes[-2]), rtol=1e-6)
-    assert_allclose([found.mu, found.kappa, found.alpha, found.beta], np.transpose(plain.theta), 1e-7)
+    assert_allclose(
+        [found.mu, found.kappa, found.alpha, found.beta], np.transpose(plain.theta), 1e-7
+    )
     assert_allclose([found.phi1[0], found.phi2[0]], plain.phi, rtol=1e-7)
 
 
@@ -91,10 +95,17 @@ def test_no_forgetting_is_conjugate_updating(seed):
     found = hv.HAFVF(levels=1).filter(x, mu0=mu0, kappa0=kappa0, alpha0=alpha0, beta0=beta0, w=1)
     kappa, alpha = kappa0 + n, alpha0 + n / 2
     beta = beta0 + n * x.var() / 2 + kappa0 * n * (x.mean() - mu0) ** 2 / (2 * kappa)
-    expected = {"mu": (kappa0 * mu0 + x.sum()) / kappa, "kappa": kappa, "alpha": alpha, "beta": beta}
+    expected = {
+        "mu": (kappa0 * mu0 + x.sum()) / kappa,
+        "kappa": kappa,
+        "alpha": alpha,
+        "beta": beta,
+    }
     assert_matches(found.isel(trial=-1), expected, rtol=1e-12)
     assert_allclose(found.learning_rate[:, 0], 1 / (kappa0 + 1 + np.arange(n)), rtol=1e-12)
-    joint = stats.multivariate_t([mu0] * n, beta0 / alpha0 * (np.eye(n) + 1 / kappa0), df=2 * alpha0)
+    joint = stats.multivariate_t(
+        [mu0] * n, beta0 / alpha0 * (np.eye(n) + 1 / kappa0), df=2 * alpha0
+    )
     assert_allclose(found.elbo.sum(), joint.logpdf(x), rtol=1e-10)
 
 
@@ -112,7 +123,9 @@ def test_the_delta_rule_identity(unobserved, levels):
     assert_allclose(np.where(updated, moved, before), found.mu, rtol=1e-11)
     assert_allclose(found.prediction_error.data[seen], (outcomes - before)[seen], rtol=1e-11)
     assert_array_equal(found.memory, found.kappa)
-    assert_allclose(found.expected_w, 0.85 if levels == 1 else found.phi1 / (found.phi1 + found.phi2))
+    assert_allclose(
+        found.expected_w, 0.85 if levels == 1 else found.phi1 / (found.phi1 + found.phi2)
+    )
     if levels > 1:
         expected = 0.8 if levels == 2 else found.psi1 / (found.psi1 + found.psi2)
         assert_allclose(found.expected_b, expected)
@@ -143,7 +156,9 @@ def test_the_order_of_options_changes_nothing(unobserved, stability):
 
 def test_many_options():
     outcomes, p = simulated_outcomes(6, trials=6, options=13), parameters_for(3)
-    assert_matches(hv.HAFVF().filter(outcomes, **p), plain_filter(outcomes, p, unobserved="delayed"))
+    assert_matches(
+        hv.HAFVF().filter(outcomes, **p), plain_filter(outcomes, p, unobserved="delayed")
+    )
 
 
 STABLE = {"mu0": 0, "kappa0": 0.1, "alpha0": 3, "beta0": 0.3, "phi0": (100, 1)}

@@ -76,7 +76,9 @@ def test_neighbours_order_and_padding_change_nothing(unobserved, stability, swee
     lengths, reset = rng.integers(1, 17, SUBJECTS), rng.random((SUBJECTS, 16)) < 0.1
     outcomes[np.arange(16) >= lengths[:, None]] = np.nan
     order = rng.permutation(SUBJECTS)
-    batch = evaluated(learner.scan(outcomes[order], reset=reset[order], **by_name(3, rows[:, order])))
+    batch = evaluated(
+        learner.scan(outcomes[order], reset=reset[order], **by_name(3, rows[:, order]))
+    )
     for place, subject in enumerate(order):
         n = lengths[subject]
         p = by_name(3, rows[:, subject])

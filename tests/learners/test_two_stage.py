@@ -16,7 +16,9 @@ RULE = {"inverse_temperature": 2.0, "stickiness": 0.4, "lapse": 0.05, "model_bas
 @pytest.fixture(scope="module")
 def table():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.integers(1, 3, (16, 3)), columns=["choice", "state", "second"], dtype=float)
+    table = pd.DataFrame(
+        rng.integers(1, 3, (16, 3)), columns=["choice", "state", "second"], dtype=float
+    )
     table["outcome"] = rng.normal(table.state - table.second, 0.5)
     table.iloc[4], table.iloc[7, 2:], table.iloc[10, 3] = np.nan, np.nan, np.nan
     return table.assign(subject=1)

@@ -41,7 +41,7 @@ def test_more_than_a_thousandth_of_divergences_is_serious(fit, count, serious):
     assert finding(fit, "diverged").serious == serious
 
 
-@pytest.mark.parametrize(("name", "bound", "side"), [("alpha0", 10, -1), ("beta0", 0.125, 1)])
+@pytest.mark.parametrize(("name", "bound", "side"), [("alpha0", 6, -1), ("beta0", 0.375, 1)])
 def test_a_value_at_its_bound_is_named(fit, name, bound, side):
     values = fit.idata["posterior"][name].data
     values[:, :, 4] = bound + side * 1e-3 * values[:, :, 4]

@@ -7,11 +7,16 @@ import hafvf_pymc as hv
 
 
 def test_effects_between_subjects_are_per_unit_on_the_link_scale(study, study_trials):
-    model = hv.Model(study_trials, priors={"stickiness": "shared"}, effects="stickiness ~ group + age")
+    model = hv.Model(
+        study_trials, priors={"stickiness": "shared"}, effects="stickiness ~ group + age"
+    )
     draw = model._prior_samples(1, 0).isel(sample=0)
     people = study.groupby("subject").first()
     columns = np.column_stack([people["group"] == "b", people["age"]])
-    expected = draw["stickiness_group"].item() + (columns - columns.mean(0)) @ draw["stickiness_effect"].data
+    expected = (
+        draw["stickiness_group"].item()
+        + (columns - columns.mean(0)) @ draw["stickiness_effect"].data
+    )
     assert_allclose(draw["stickiness"], expected)
 
 

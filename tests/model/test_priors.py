@@ -13,7 +13,9 @@ from hafvf_pymc.replay import log_likelihood
 def test_the_pymc_model_has_a_scan_group_priors_and_observed_choices(study_trials):
     built = hv.Model(study_trials).pymc
     (observed,) = built.observed_RVs
-    assert np.array_equal(built.rvs_to_values[observed].eval(mode="FAST_COMPILE"), study_trials.choice)
+    assert np.array_equal(
+        built.rvs_to_values[observed].eval(mode="FAST_COMPILE"), study_trials.choice
+    )
     assert any(isinstance(each.owner.op, Scan) for each in ancestors([observed]) if each.owner)
     for name in ("kappa0", "alpha0", "beta0", "phi0_mode", "phi0_weight"):
         assert tuple(built.named_vars_to_dims[name]) == ("subject",)
@@ -47,7 +49,7 @@ def test_the_coding_of_outcomes_changes_only_the_units(study, binary):
     assert_allclose(coded["beta0"], 100**2 * plain["beta0"])
     assert_allclose(coded["inverse_temperature"], plain["inverse_temperature"] / 100)
     assert_allclose(log_likelihood(models[0], plain), log_likelihood(models[1], coded))
-    assert (models[0]._tiers["beta0"].parameter.bounds[0] == 0.5) == binary
+    assert (models[0]._tiers["beta0"].parameter.bounds[0] == 1.5) == binary
 
 
 def test_the_likelihood_is_the_filter_with_missed_trials_offers_and_resets():

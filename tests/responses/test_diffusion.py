@@ -68,7 +68,10 @@ def test_against_summing_imagined_outcomes():
 def series_density(time, drift, gap):
     """For a fixed drift, by the long-time series alone, with digits enough for short times."""
     scaled = mpmath.mpf(time) / gap**2
-    terms = ((-1) ** (k // 2) * k * mpmath.exp(-((k * mpmath.pi) ** 2) * scaled / 2) for k in range(1, 200, 2))
+    terms = (
+        (-1) ** (k // 2) * k * mpmath.exp(-((k * mpmath.pi) ** 2) * scaled / 2)
+        for k in range(1, 200, 2)
+    )
     return float(mpmath.pi / gap**2 * sum(terms) * np.exp(drift * gap / 2 - drift**2 * time / 2))
 
 
@@ -76,7 +79,9 @@ def test_both_series_and_their_join():
     gap, drift = 4 / np.sqrt(3 * 1.7), np.sqrt(3 / 1.7) * 0.6
     times = gap**2 * np.array([0.003, 0.05, 0.5 / np.pi - 1e-9, 0.5 / np.pi + 1e-9, 0.5, 20])
     case = between_first_and_last(mean_variance=[0, 0, 0], non_decision=0, lapse=0)
-    assert_allclose(case.density(pairs(2, times)), [series_density(t, drift, gap) for t in times], 1e-12)
+    assert_allclose(
+        case.density(pairs(2, times)), [series_density(t, drift, gap) for t in times], 1e-12
+    )
 
 
 def test_gradient():
@@ -86,7 +91,9 @@ def test_gradient():
 
 def test_very_fast_and_slow_responses_fall_to_the_lapse_part():
     case = between_first_and_last(boundary=0.5)
-    assert_allclose(case.density(pairs(0, [0, 1e-3, 0.299, 0.3, 4.9, 5])), 0.1 / (2 * 5), rtol=1e-12)
+    assert_allclose(
+        case.density(pairs(0, [0, 1e-3, 0.299, 0.3, 4.9, 5])), 0.1 / (2 * 5), rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize(
@@ -123,7 +130,11 @@ def test_a_worse_option_becomes_likelier_as_its_ignored_belief_widens():
 
 
 def study(**columns):
-    table = {"choice": list("abbab"), "outcome": [1, 0.2, -1, 2, 0], "rt": [0.9, 0.5, None, 1.4, 2.2]}
+    table = {
+        "choice": list("abbab"),
+        "outcome": [1, 0.2, -1, 2, 0],
+        "rt": [0.9, 0.5, None, 1.4, 2.2],
+    }
     return hv.read_trials(pd.DataFrame(table | columns))
 
 
@@ -141,7 +152,9 @@ def test_in_a_model_with_the_users_units_and_a_missing_time():
         ).logp([[trials.choice[t], trials.rt[t]]])[0]
         for t in (0, 1, 3, 4)
     ]
-    assert_allclose(scores(trials, RESPONSE, p | RULE, hv.HAFVF(unobserved="frozen")), expected, 1e-8)
+    assert_allclose(
+        scores(trials, RESPONSE, p | RULE, hv.HAFVF(unobserved="frozen")), expected, 1e-8
+    )
 
 
 def test_unsuitable_data_are_refused():

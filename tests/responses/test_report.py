@@ -16,7 +16,10 @@ LAST = 63.0
 
 
 def on_a_slider(repeats, last=LAST):
-    response, rule = hv.Report(repeats=repeats, limits=(0, 100)), RULE | (REPEATS if repeats else {})
+    response, rule = (
+        hv.Report(repeats=repeats, limits=(0, 100)),
+        RULE | (REPEATS if repeats else {}),
+    )
     return Case(response, last=last, units=Units(50.0, 20.0), mean=[0.4], **rule)
 
 
@@ -78,7 +81,13 @@ def test_in_a_model_with_missing_reports_repeats_and_a_reset(timing, repeats):
 
 @pytest.mark.parametrize(
     ("reports", "limits"),
-    [([0, 100], (0, 100)), ([3, 97], (0, 100)), ([0, 1], (0, 1)), ([-180, 180], (-200, 200)), ([5, 5], (5, 6))],
+    [
+        ([0, 100], (0, 100)),
+        ([3, 97], (0, 100)),
+        ([0, 1], (0, 1)),
+        ([-180, 180], (-200, 200)),
+        ([5, 5], (5, 6)),
+    ],
 )
 def test_default_limits(reports, limits):
     trials = hv.read_trials(pd.DataFrame({"outcome": [1.0, 2.0], "report": reports}))

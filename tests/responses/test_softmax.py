@@ -30,7 +30,11 @@ def test_gradient(case):
 
 @pytest.mark.parametrize(
     "extreme",
-    [{"inverse_temperature": 1e8}, {"inverse_temperature": 0}, {"mean_variance": [1e-200, 1, 1, 1e9]}],
+    [
+        {"inverse_temperature": 1e8},
+        {"inverse_temperature": 0},
+        {"mean_variance": [1e-200, 1, 1, 1e9]},
+    ],
 )
 def test_extremes(case, extreme):
     case.check_finite([0, 2, 3], **extreme)

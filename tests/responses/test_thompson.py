@@ -21,7 +21,9 @@ def largest_draw(mean, sd, k):
         return np.exp(-z * z / 2) / np.sqrt(2 * np.pi) * below.prod()
 
     turns = ((mean - mean[k])[:, None] + sd[:, None] * [-6, -2, 0, 2, 6]).ravel() / sd[k]
-    return integrate.quad(integrand, -9, 9, points=turns[abs(turns) < 9], limit=500, epsabs=1e-11)[0]
+    return integrate.quad(integrand, -9, 9, points=turns[abs(turns) < 9], limit=500, epsabs=1e-11)[
+        0
+    ]
 
 
 def offering(offered):
@@ -67,7 +69,9 @@ def test_extremes(offered):
 
 def test_in_a_model_with_the_users_units():
     choice, outcome = np.array([0, 0, 1, 2, 2, 0]), np.random.default_rng(0).normal(size=6)
-    trials = hv.read_trials(pd.DataFrame({"choice": np.array([*"abc"])[choice], "outcome": outcome}))
+    trials = hv.read_trials(
+        pd.DataFrame({"choice": np.array([*"abc"])[choice], "outcome": outcome})
+    )
     picked, p = choice[:, None] == np.arange(3), parameters_for(3)
     read = plain_filter(np.where(picked, outcome[:, None], np.nan), p, unobserved="delayed")
     read["value"][1:] += 0.3 * picked[:-1]

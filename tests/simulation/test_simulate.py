@@ -40,7 +40,9 @@ def test_simulated_responses_follow_the_likelihood(case):
 def test_a_seed_reproduces_a_study_and_given_values_are_used():
     def run(seed):
         parameters = {"kappa0": [1, 2, 3], "alpha0": stats.uniform(2, 1), "phi0": (4, 2)}
-        return hv.simulate("reversal", subjects=3, trials=9, parameters=parameters, random_seed=seed)
+        return hv.simulate(
+            "reversal", subjects=3, trials=9, parameters=parameters, random_seed=seed
+        )
 
     assert_frame_equal(run(1), run(1))
     assert not run(1).equals(run(2))
