@@ -1,11 +1,13 @@
-"""Fit real studies with the default settings, and print their diagnostics as Markdown.
+"""Fit real studies and a simulated one with the default settings, and print their diagnostics.
 
 Each fit is saved under results/, and loaded from there on later runs.
 """
 
 import pandas as pd
 import real_fits
+from scipy import stats
 
+import hafvf_pymc as hv
 from hafvf_pymc.model_checks import information
 
 # By where it is saved: an analysis in models/, and the subjects.
@@ -21,14 +23,25 @@ FITS = {
 }
 
 
+def restless() -> hv.Model:
+    """Four drifting options with continuous payoffs, played by agents of another kind."""
+    agents = {"inverse_temperature": stats.lognorm(0.5, scale=0.2), "stickiness": stats.norm(0.5)}
+    agents |= {"learning_rate": stats.beta(4, 2), "decay": stats.beta(2, 15), "lapse": 0.02}
+    learner = hv.RescorlaWagner(decay=True)
+    size = {"subjects": 16, "trials": 150, "random_seed": 1}
+    return hv.Model(hv.read_trials(hv.simulate("restless", learner, parameters=agents, **size)))
+
+
 def main() -> None:
-    parser = real_fits.parser(__doc__)
-    parser.add_argument("--fits", nargs="+", choices=FITS, default=FITS)
+    parser, names = real_fits.parser(__doc__), [*FITS, "restless"]
+    parser.add_argument("--fits", nargs="+", choices=names, default=names)
     options = parser.parse_args()
     rows, ratios = {}, {}
     for name in options.fits:
-        analysis, subjects = FITS[name]
-        model = real_fits.analysis_model(analysis, options.data, subjects)
+        if name in FITS:
+            model = real_fits.analysis_model(FITS[name][0], options.data, FITS[name][1])
+        else:
+            model = restless()
         if fit := real_fits.fit_or_load(model, name, options):
             rows[name], ratios[name] = real_fits.diagnostics(fit), information(fit)["ratio"]
     print(real_fits.markdown(pd.DataFrame(rows).T, "fit"))

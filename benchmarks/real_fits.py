@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import hafvf_pymc as hv
+from hafvf_pymc.inference import nuts
 
 MODELS = Path(__file__).parents[1] / "models"
 TABLES = {
@@ -25,6 +26,7 @@ def parser(description: str) -> argparse.ArgumentParser:
     built.add_argument("--saved-only", action="store_true", help="skip what is not yet fitted")
     built.add_argument("--results", type=Path, default=Path("results"))
     built.add_argument("--seed", type=int, default=1)
+    built.add_argument("--most-draws", type=int, default=2000, help="give up after this many")
     for name in _SAMPLING:
         built.add_argument(f"--{name}", type=int)
     return built
@@ -47,13 +49,14 @@ def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.F
     if options.saved_only:
         return None
     print(f"Fitting {name} ...", file=sys.stderr, flush=True)
+    nuts.LENGTHS = tuple(each for each in nuts.LENGTHS if each <= options.most_draws)
     settings = {key: value for key in _SAMPLING if (value := getattr(options, key)) is not None}
     with warnings.catch_warnings(action="ignore", category=hv.FitWarning):  # the tables say it
         fit = model.fit(**settings, random_seed=options.seed)
     if fit.run["interrupted"]:
         sys.exit("Interrupted. Run it again to resume with this fit.")
     fit.save(path)
-    print(name, diagnostics(fit), file=sys.stderr, flush=True)
+    print(name, diagnostics(fit), fit.run, file=sys.stderr, flush=True)
     return fit
 
 

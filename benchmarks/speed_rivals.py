@@ -83,7 +83,8 @@ def hafvf_means(p, outcomes):
             parts = d[0] ** power * f(at[0]) + d[1] ** power * f(at[1])
             return parts - (d[0] + d[1]) ** power * f(at[0] + at[1])
 
-        for _ in range(SWEEPS):
+        def sweep(_, now):
+            phi, psi = now
             (u, v), (c, w) = moments(phi), moments(psi)
             star, carried = forget(theta, prior, u), (phi0[0] + c * d[0], phi0[1] + c * d[1])
             first, second, third = partition_slopes(theta, prior, star)
@@ -92,7 +93,9 @@ def hafvf_means(p, outcomes):
             by_c = along(0, phi, 1) - along(0, carried, 1) - w * along(2, carried, 3) / 2
             psi_move = natural_gradient(psi, by_c, -along(1, carried, 2) / 2)
             phi = tuple(map(damped, phi, carried, phi_move))
-            psi = tuple(map(damped, psi, state[2], psi_move))
+            return phi, tuple(map(damped, psi, state[2], psi_move))
+
+        phi, psi = jax.lax.fori_loop(0, SWEEPS, sweep, (phi, psi))  # unrolled, XLA takes minutes
         theta = observe(forget(theta, prior, moments(phi)[0]), x)
         return (theta, phi, psi), theta[0]
 

@@ -137,9 +137,9 @@ def _apply(default: Settled, given: Any, units: Units) -> Settled:
         )
     bounds = default.bounds
     if prior.bounds is not None:
-        domain = default.domain or default.bounds
+        ends = (*default.bounds, *(default.domain or ()))
         lower, upper = (
-            _within(domain, "The bound", each, default, units, finite=False)
+            _within((min(ends), max(ends)), "The bound", each, default, units, finite=False)
             for each in prior.bounds
         )
         bounds = (lower, upper)

@@ -92,6 +92,8 @@ def run(model: "Model", settings: Settings) -> Fit:
         "versions": {"hafvf_pymc": __version__} | {name: version(name) for name in libraries},
     }
     del record["progressbar"]
+    tuning = groups["sample_stats"].attrs if "sample_stats" in groups else {}
+    record |= {name: tuning.get(name, 0) for name in ("extra_tune", "restarts")}
     fit = Fit._assemble(model, groups, record)
     if settings.method == "nuts" and (problems := fit._sampling_problems()):
         warnings.warn(

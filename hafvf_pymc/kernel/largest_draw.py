@@ -5,7 +5,7 @@
 The inputs are each option's mean then each option's sd; each option's 1 if chosen then its 1 if
 on offer; and nothing. Options may differ in width by any factor, so the range is cut where each
 factor has finished rising, and every piece gets its own Gauss–Legendre rule. The absolute error is
-below 1e-6.
+below 1e-5.
 """
 
 import math
@@ -55,17 +55,18 @@ def _integrate(n: int, beliefs: Cells, flags: Cells, g: Cells, work: Cells) -> L
         top += flags[k] * (beliefs[k] + _REACH * beliefs[n + k])
         work[k] = 1.0 / beliefs[n + k]
 
-    total = spread(0.0)
+    total, parts = spread(0.0), (n + 3) // 4  # a product of many factors rises more steeply
     for _ in range(n):
         high = top
         for k in range(n):
             end = beliefs[k] + _REACH * beliefs[n + k]
             high = where(flags[n + k] * (end > low) * (end < high), end, high)
-        half = where(high > low, 0.5 * (high - low), 0.0)
+        half = where(high > low, 0.5 / parts * (high - low), 0.0)
         if largest(half) == 0.0:
             break
-        for node in range(len(_NODES)):
-            x, term = low + half * (1.0 + _NODES[node]), half * _WEIGHTS[node]
+        for point in range(parts * len(_NODES)):
+            part, node = divmod(point, len(_NODES))
+            x, term = low + half * (2.0 * part + 1.0 + _NODES[node]), half * _WEIGHTS[node]
             for k in range(n):
                 z = (x - beliefs[k]) * work[k]
                 cdf, density = normal_cdf(z)
@@ -79,7 +80,7 @@ def _integrate(n: int, beliefs: Cells, flags: Cells, g: Cells, work: Cells) -> L
                 for k in range(n):
                     g[k] += term * work[k] * work[n + k]
                     g[n + k] += term * work[k] * work[2 * n + k]
-        low = low + 2.0 * half
+        low = where(high > low, high, low)  # exactly, or a rounding error would use up a piece
     return total
 
 

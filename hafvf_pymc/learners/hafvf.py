@@ -38,11 +38,10 @@ KAPPA0 = Parameter(
 )
 ALPHA0 = Parameter(
     "alpha0",
-    3.5,
+    3.0,
     between=0.5,
-    bounds=(1.6, 10.0),
+    bounds=(1.6, 6.0),
     domain=POSITIVE,
-    if_binary=(("median", 3.0), ("bounds", (1.6, 6.0))),
     description="how sure the prior is of the outcomes' variance",
 )
 BETA0 = Parameter(
@@ -64,7 +63,7 @@ PHI0_WEIGHT = Parameter(
     "phi0_weight",
     8.0,
     between=0.5,
-    bounds=(0.1, 300.0),
+    bounds=(2.0, 300.0),
     log=True,
     domain=(0.0, math.inf),
     if_binary=(("median", 15.0), ("bounds", (1.0, 300.0))),
@@ -90,6 +89,7 @@ W = Parameter(
 C = Parameter(
     "c", 0.8, bounds=(0.0, 1.0), description="share of the belief about stability that is kept"
 )
+_TINY = 1e-30  # the damped step divides by each number, and c may be zero
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,7 +176,7 @@ class HAFVF(Learner):
                 raise InputError(f"Give {pair} as a pair, or give {' and '.join(names)} instead.")
             values = [given, given]
             if isinstance(given, list | tuple | np.ndarray):
-                values = hafvf_filter.positive_pair(pair, given)
+                values = [each.tolist() for each in hafvf_filter.positive_pair(pair, given)]
                 if pair == "phi0":
                     values = _mode_and_weight(*values)
             expanded |= dict(zip(names, values, strict=True))
@@ -192,7 +192,7 @@ class HAFVF(Learner):
         """The rows of θ0, φ0 and ψ0. The constants w and c take the first place of their pair."""
         one = pt.ones_like(p["mu0"])
         phi = [p["w"], one] if self.levels == 1 else [p["phi0_1"], p["phi0_2"]]
-        psi = [p["psi0_1"], p["psi0_2"]] if self.levels == 3 else [p.get("c", one), one]
+        psi = [p["psi0_1"], p["psi0_2"]] if self.levels == 3 else [p.get("c", one) + _TINY, one]
         theta = [p["mu0"], p["kappa0"], p["alpha0"], p["beta0"]]
         return {"prior": pt.stack([*theta, *phi, *psi, one])}
 

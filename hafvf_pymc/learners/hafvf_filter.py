@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import Variable
@@ -166,6 +167,8 @@ def _beta_divergence(a: Tensor, b: Tensor, a0: Tensor, b0: Tensor) -> Tensor:
 
 def _numeric_outcomes(outcomes: Any) -> np.ndarray:
     try:
+        if isinstance(outcomes, pd.Series | pd.DataFrame):
+            outcomes = outcomes.to_numpy(float, na_value=np.nan)
         table = np.ma.filled(np.ma.asarray(outcomes, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"The outcomes must be numbers, with NaN where unseen: {error}") from None

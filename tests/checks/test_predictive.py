@@ -115,7 +115,8 @@ def test_a_generative_check_does_not_guess_payoffs():
 
 def test_the_real_target_is_refused_after_a_new_course():
     fit = stand_in(hv.Model(bandit(payoffs=False), hv.RescorlaWagner()))
-    fit.posterior_predictive("generative", task=hv.tasks.Restless(), draws=4)
+    task = hv.tasks.Restless(options=2, centre=0.5, drift=0.05, sd=0.4)
+    fit.posterior_predictive("generative", task=task, draws=4)
     with pytest.raises(hv.InputError, match="new course"):
         hv.plots.learning_curve(fit, target="best")
 

@@ -86,8 +86,8 @@ def test_a_point_estimate_says_what_it_lacks(page_of):
 
 def test_a_tiny_interrupted_fit_of_one_trial(page_of):
     fit = delta_rule(bandit(["s1"], 1, payoffs=False), draws=2, chains=1)
-    text = page_of(recorded(fit, interrupted=True, draws=1000)).text
-    assert "interrupted before the planned 1,000 draws" in text
+    text = page_of(recorded(fit, interrupted=True)).text
+    assert "interrupted before its planned end" in text
     assert "LOO needs at least" in text
     assert not re.search(r"R-hat[^.]*\bnan\b", text)
 

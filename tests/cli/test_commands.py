@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -36,7 +37,7 @@ def test_help_loads_no_scientific_library():
 
 def test_check_says_what_was_read(hafvf):
     status, text = hafvf("check study.csv --choice deck --first-subjects 3")
-    assert status == 0 and "3 subjects" in text and "120" in text
+    assert status == 0 and "3 ('s1', 's2', 's3')" in text and "120 (40 per subject)" in text
 
 
 def test_filter_writes_what_the_library_gives(hafvf, study_trials):
@@ -85,11 +86,16 @@ def test_fit_writes_everything_and_keeps_it(hafvf):
 def test_ctrl_c_saves_the_draws_so_far(hafvf):
     command = "fit study.csv --choice deck --draws 100000 --tune 20 --chains 2 --out out"
     start = [sys.executable, "-m", "hafvf_pymc", *command.split()]
-    with subprocess.Popen(start, stderr=subprocess.PIPE, text=True) as process:
-        assert any("20 of 20" in line for line in process.stderr)
-        time.sleep(3)
-        process.send_signal(signal.SIGINT)
-        assert "are saved in" in process.stderr.read()
+    # A background job ignores Ctrl-C, and so would its children.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(start, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
+        try:
+            assert any("20 of 20" in line for line in process.stderr)
+            time.sleep(3)
+            process.send_signal(signal.SIGINT)
+            assert "are saved in" in process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
     fit = hv.load("out")
     assert process.returncode == 130 and fit.run["interrupted"] and fit.run["draws"] > 0
 

@@ -51,7 +51,7 @@ def test_new_subjects_come_from_the_group(grid, monkeypatch):
     # The group is the grid's prior. The subjects' own values are far off, and must not be used.
     draws = xr.Dataset(
         {
-            "inverse_temperature_loc": ("sample", np.zeros(10)),
+            "inverse_temperature_loc": ("sample", np.full(10, np.log(0.5))),  # standardised
             "inverse_temperature_sd": ("sample", np.ones(10)),
             "inverse_temperature": (("sample", "subject"), np.full((10, 8), 50.0)),
         },
@@ -68,7 +68,7 @@ def test_new_subjects_come_from_the_group(grid, monkeypatch):
         special.logsumexp(log_prior + grid.log_likelihood[:, own].sum(axis=1))
         for own in grid.table.groupby("subject").indices.values()
     ]
-    joint = score_new_subjects(model, folds=2, adapt=True)
+    joint = score_new_subjects(model, folds=2, adapt=True, samples=20_000)
     assert_allclose(joint.by_subject(), marginal, atol=0.07)
     with pytest.warns(hv.FitWarning, match="raise `samples`"):
         assert score_new_subjects(model, folds=2, adapt=True, samples=10).problems

@@ -27,7 +27,7 @@ def by_importance(model, count, names):
 
 @pytest.mark.xdist_group("delta")
 def test_nuts_agrees_with_importance_sampling_of_the_public_model(study):
-    model = hv.Model(hv.read_trials(study[study["trial"] <= 5]), hv.RescorlaWagner())
+    model = hv.Model(hv.read_trials(study[study["trial"] <= 4]), hv.RescorlaWagner())
     names = [f"{p}_{part}" for p in ("learning_rate", "stickiness") for part in ("loc", "sd")]
     names += ["inverse_temperature_loc", "inverse_temperature_sd"]
     mean, sd = by_importance(model, 60_000, names)

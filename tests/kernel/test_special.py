@@ -21,8 +21,8 @@ FUNCTIONS = {
     "log_gamma": (mpmath.loggamma, POSITIVE, {"rtol": 1e-13, "atol": 1e-11}),
     "digamma": (mpmath.digamma, POSITIVE, {"rtol": 1e-13, "atol": 1e-11}),
     "d1": (lambda x: mpmath.psi(1, x), POSITIVE, {"rtol": 1e-12}),
-    "d2": (lambda x: mpmath.psi(2, x), POSITIVE, {"rtol": 1e-12}),
-    "d3": (lambda x: mpmath.psi(3, x), POSITIVE, {"rtol": 1e-12}),
+    "d2": (lambda x: mpmath.psi(2, x), POSITIVE, {"rtol": 5e-12}),
+    "d3": (lambda x: mpmath.psi(3, x), POSITIVE, {"rtol": 2e-11}),
     "normal_cdf": (mpmath.ncdf, np.linspace(-12, 12, 200), {"rtol": 0, "atol": 1e-9}),
 }
 

@@ -175,5 +175,5 @@ def test_an_outlier_moves_the_belief_less_after_longer_stable_training():
 def test_the_expected_weight_drops_at_a_change_and_recovers():
     outcomes = np.repeat([0, 3], 80) + np.resize([0.3, -0.3], 160)
     w = hv.HAFVF().filter(outcomes, **STABLE | {"phi0": (30, 2)})["expected_w"].data[:, 0]
-    assert 80 <= w.argmin() < 85 and w.min() < w[79] - 0.05
-    assert w[-1] == pytest.approx(w[79], abs=0.01)
+    assert 80 <= w.argmin() < 85 and w[79] - w.min() > 10 * np.ptp(w[40:80])
+    assert abs(w[-1] - w[79]) < (w[79] - w.min()) / 10

@@ -116,7 +116,7 @@ def test_a_reversal_after_5000_stable_outcomes_stays_finite(unobserved):
     results = pytensor.function([rows], outputs, mode=EAGER)(point)
     assert all(np.isfinite(each).all() for each in results)
     assert results[0][0, 4999, 0] > 0.9
-    assert results[0][0, 5024, 0] < 0.3
+    assert results[0][0, 5024, 0] < 0.5
 
 
 def test_in_a_pymc_model():

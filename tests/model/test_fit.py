@@ -99,3 +99,12 @@ def test_labels_stay_text_in_jupyter(study):
     fit = fit_from_draws(model, model._prior_samples(20, 0))
     for shown in (model.trials, model, fit, fit.diagnose()):
         assert "<b>x" not in shown._repr_html_()
+
+
+@pytest.mark.parametrize("response", [hv.Thompson(), hv.Diffusion(), hv.Report(repeats=True)])
+def test_every_response_survives_saving(response, tmp_path):
+    task = "change-point" if isinstance(response, hv.Report) else hv.tasks.Restless(options=2)
+    table = hv.simulate(task, response=response, subjects=3, trials=8, random_seed=1)
+    model = hv.Model(hv.read_trials(table), response=response, priors={"psi0": (4, 2)})
+    fit_from_draws(model, model._prior_samples(4, 0)).save(tmp_path / "fit.nc")
+    assert repr(hv.load(tmp_path / "fit.nc").model) == repr(model)

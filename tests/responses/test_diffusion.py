@@ -118,8 +118,8 @@ def test_extremes(extreme):
 def test_a_worse_option_becomes_likelier_as_its_ignored_belief_widens():
     outcomes = np.array([[np.nan, 0.0]] * 20 + [[1.0, np.nan]] * 60)
     # The prior mean is the worse option's own, so that waning changes only the belief's width.
-    p = {"mu0": 0, "kappa0": 0.05, "alpha0": 3, "beta0": 0.5, "phi0": (20, 1.5)}
-    read = hv.HAFVF().filter(outcomes, **p).isel(trial=[25, 40, 79])
+    p = {"mu0": 0, "kappa0": 0.05, "alpha0": 3, "beta0": 0.5, "phi0": (6, 2)}
+    read = hv.HAFVF().filter(outcomes, **p).isel(trial=[21, 35, 79])
     assert_allclose(read.value[:, 1], 0, atol=1e-12)
     worse = []
     for width in read.uncertainty.data[:, 1]:

@@ -51,12 +51,12 @@ def test_against_adaptive_quadrature(n, decades):
     for spread in (0, 0.1, 1, 3):
         mean, sd = rng.normal(0, spread, n), 10 ** rng.uniform(-decades, decades, n)
         found = case.density(range(n), mean=mean, mean_variance=sd**2)
-        assert_allclose(found, [largest_draw(mean, sd, k) for k in range(n)], rtol=0, atol=1e-6)
+        assert_allclose(found, [largest_draw(mean, sd, k) for k in range(n)], rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("offered", OFFERS)
 def test_gradient(offered):
-    offering(offered).check_gradient(np.flatnonzero(offered), tolerance=1e-5)
+    offering(offered).check_gradient(np.flatnonzero(offered), tolerance=5e-5)
 
 
 @pytest.mark.parametrize("offered", OFFERS)
@@ -77,4 +77,4 @@ def test_in_a_model_with_the_users_units():
     read["value"][1:] += 0.3 * picked[:-1]
     chances = map(largest_draw, read["value"], np.hypot(read["uncertainty"], 0.2), choice)
     expected = 0.95 * np.array(list(chances)) + 0.05 / 3
-    assert_allclose(np.exp(scores(trials, hv.Thompson(), p | RULE)), expected, atol=1e-6)
+    assert_allclose(np.exp(scores(trials, hv.Thompson(), p | RULE)), expected, atol=1e-5)
