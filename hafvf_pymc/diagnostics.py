@@ -132,7 +132,7 @@ def _run_findings(fit: "Fit", figures: dict[str, float]) -> Iterator[Finding]:
         yield Finding(
             count > DIVERGENT_SHARE * figures["draws"],
             f"{count} of {figures['draws']} draws diverged",
-            "Above 0.1%, part of the posterior may have been missed. Try target_accept=0.95; if "
+            "Above 0.1%, part of the posterior may have been missed. Try target_accept=0.99; if "
             "that does not help, share or fix the parameters that the data say little about.",
         )
     if count := figures["max_depth_hits"]:

@@ -122,7 +122,8 @@ class Model:
             random_seed: reproduces the fit. One is drawn and recorded if none is given.
             method: "map" and "laplace" give an approximate first look in seconds.
             sampler: whose NUTS to run.
-            target_accept: higher gives smaller steps, and fewer divergences.
+            target_accept: higher gives smaller steps, and fewer divergences. If too many occur and
+                `draws` is not given, the chains tune again at 0.95.
 
         Ctrl-C returns the draws made so far.
         """

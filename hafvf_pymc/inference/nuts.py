@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
+from hafvf_pymc.diagnostics import DIVERGENT_SHARE
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.pilots import SHARES, Pilots
@@ -14,14 +15,18 @@ from hafvf_pymc.inference.progress import Progress
 if TYPE_CHECKING:
     from hafvf_pymc.inference.run import Settings
 
+type Result = tuple[dict[str, xr.Dataset], bool]
+
 _SHORTEST_TUNING = 60  # with less, the step size needs all of it
+_EARLY_LOOKS = (100, 200)  # for divergences
+CAREFUL_ACCEPT = 0.95
 # Convergence is judged at these lengths.
 LENGTHS: tuple[int, ...] = (400, 500, 650, 800, 1000, 1300, 1600, 2000)
 
 
 def sample(
     density: Density, settings: "Settings", converged: Callable[[xr.Dataset], bool]
-) -> tuple[dict[str, xr.Dataset], bool]:
+) -> Result:
     """The posterior and the sampler's statistics, and whether Ctrl-C cut them short."""
     rng = np.random.default_rng(settings.random_seed)
     starts, tune = rng.uniform(-0.5, 0.5, (settings.chains, density.size)), settings.tune
@@ -33,27 +38,51 @@ def sample(
                 show = progress.stage("Tuning", settings.tune, settings.tune - tune)
                 rough, tune = pilots.run(length, show), tune - length
             pilots.settle(rough, length)
+        accept = settings.target_accept
+        while (result := _draw(pilots, settings, tune, accept, converged, progress)) is None:
+            progress.start_again("Some draws diverged, so the chains tune again for smaller steps")
+            accept = CAREFUL_ACCEPT
+    return result
 
-        lengths, interrupted = LENGTHS if settings.draws is None else [settings.draws], False
-        options = {"most_draws": lengths[-1], "target_accept": settings.target_accept}
-        with pilots.launch(tune=tune, **options) as chains:
 
-            def posterior(draws: int) -> xr.Dataset:
-                points = np.array([each[tune : tune + draws] for each in chains.points])
-                return density.posterior(pilots.frame.place(points))
+def _draw(
+    pilots: Pilots,
+    settings: "Settings",
+    tune: int,
+    accept: float,
+    converged: Callable[[xr.Dataset], bool],
+    progress: Progress,
+) -> Result | None:
+    """None if it is worth starting again with smaller steps; the pilots are then ready for that."""
+    lengths = LENGTHS if settings.draws is None else (settings.draws,)
+    wary, interrupted = settings.draws is None and accept < CAREFUL_ACCEPT, False
+    with pilots.launch(tune=tune, most_draws=lengths[-1], target_accept=accept) as chains:
 
-            chains.run_to(tune, progress.stage("Tuning", settings.tune, settings.tune - tune))
-            try:
-                for draws in lengths:
-                    chains.run_to(tune + draws, progress.stage("Sampling", draws, -tune))
-                    found = posterior(draws)
+        def placed(draws: int) -> np.ndarray:
+            return pilots.frame.place(np.array([c[tune : tune + draws] for c in chains.points]))
+
+        chains.run_to(tune, progress.stage("Tuning", settings.tune, settings.tune - tune))
+        try:
+            for draws in (*_EARLY_LOOKS * wary, *lengths):
+                goal = max(draws, lengths[0])
+                chains.run_to(tune + draws, progress.stage("Sampling", goal, -tune))
+                allowed = DIVERGENT_SHARE * goal * settings.chains
+                if wary and chains.statistics(draws)["diverging"].sum() > allowed:
+                    pilots.absorb(placed(draws), tune + draws)
+                    return None
+                if draws == goal:
+                    found = pilots.density.posterior(placed(draws))
                     if draws == lengths[-1] or converged(found):
                         break
-            except KeyboardInterrupt:
-                chains.pause()
-                if (draws := chains.length - tune) < 1:
-                    raise
-                found, interrupted = posterior(draws), True
-            statistics = chains.statistics(draws)
-    statistics.attrs = {"extra_tune": pilots.extra_steps, "restarts": pilots.restarts}
+        except KeyboardInterrupt:
+            chains.pause()
+            if (draws := chains.length - tune) < 1:
+                raise
+            found, interrupted = pilots.density.posterior(placed(draws)), True
+        statistics = chains.statistics(draws)
+    statistics.attrs = {
+        "extra_tune": pilots.extra_steps,
+        "restarts": pilots.restarts,
+        "final_target_accept": accept,
+    }
     return {"posterior": found, "sample_stats": statistics}, interrupted

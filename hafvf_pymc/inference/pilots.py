@@ -62,6 +62,11 @@ class Pilots:
             self.extra_steps += length
             rough = self.run(length, lambda _: None)
 
+    def absorb(self, draws: np.ndarray, steps: int) -> None:
+        """Count an abandoned run as tuning, and go on from its end."""
+        self._move(draws[:, :: max(1, draws.shape[1] // 100)], draws[:, -1])
+        self.extra_steps += steps
+
     def _move(self, draws: np.ndarray, places: np.ndarray) -> None:
         self.frame = self.frame.fitted(self.density, draws.reshape(-1, self.density.size))
         self.starts = np.array([self.frame.locate(x) for x in places])

@@ -34,6 +34,11 @@ class Progress:
         if not self._bars.disable:
             self._bars.stop()
 
+    def start_again(self, reason: str) -> None:
+        self._reported = dict.fromkeys(self._reported, 0)
+        if self._logged or not self._bars.disable:
+            self._console.print(reason, highlight=False, soft_wrap=True)
+
     def stage(self, name: str, total: int, offset: int) -> Callable[[int], None]:
         """A function that shows `offset` plus its argument, out of `total` steps a chain."""
         if name not in self._tasks:

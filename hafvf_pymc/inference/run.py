@@ -93,7 +93,8 @@ def run(model: "Model", settings: Settings) -> Fit:
     }
     del record["progressbar"]
     tuning = groups["sample_stats"].attrs if "sample_stats" in groups else {}
-    record |= {name: tuning.get(name, 0) for name in ("extra_tune", "restarts")}
+    plain = {"extra_tune": 0, "restarts": 0, "final_target_accept": settings.target_accept}
+    record |= {name: tuning.get(name, value) for name, value in plain.items()}
     fit = Fit._assemble(model, groups, record)
     if settings.method == "nuts" and (problems := fit._sampling_problems()):
         warnings.warn(

@@ -9,6 +9,9 @@ from scipy import special
 
 import hafvf_pymc as hv
 from hafvf_pymc.inference.chains import Chains
+from hafvf_pymc.inference.density import Density
+from hafvf_pymc.inference.frame import Frame
+from hafvf_pymc.inference.pilots import Pilots
 from hafvf_pymc.replay import log_likelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
@@ -102,3 +105,27 @@ def test_one_subject_by_either_sampler(study, sampler, monkeypatch):
 def test_bad_settings_are_named(study_trials, settings):
     with pytest.raises(hv.InputError, match=next(iter(settings))):
         hv.Model(study_trials).fit(**settings)
+
+
+@pytest.mark.xdist_group("delta")
+def test_divergences_make_a_default_fit_tune_again(study_trials, monkeypatch):
+    monkeypatch.setattr("hafvf_pymc.inference.nuts.LENGTHS", (200,))
+    model, reckless = hv.Model(study_trials, hv.RescorlaWagner()), {"target_accept": 0.2, **QUIET}
+    kept, again = (model.fit(draws=draws, chains=2, **reckless) for draws in (200, None))
+    diverged = [fit.idata["sample_stats"]["diverging"].sum() for fit in (kept, again)]
+    assert diverged[0] > diverged[1] == 0
+    assert kept.run["final_target_accept"] == 0.2 and again.run["final_target_accept"] == 0.95
+    assert again.run["extra_tune"] > 100 and again.run["draws"] == 200
+
+
+@pytest.mark.xdist_group("delta")
+def test_only_a_chain_that_is_far_behind_is_restarted(study_trials):
+    density, rng = Density(hv.Model(study_trials, hv.RescorlaWagner())), np.random.default_rng(0)
+    pilots = Pilots(density, Frame.first_guess(density), np.zeros((3, density.size)), rng, 1)
+    for _ in range(2):
+        rough = pilots.run(40, lambda _: None)
+    pilots.settle(rough, 40)
+    assert pilots.restarts == pilots.extra_steps == 0
+    rough[1, :, density.compiled.slices["stickiness_raw"]] -= 10
+    pilots.settle(rough, 40)
+    assert (pilots.restarts, pilots.extra_steps) == (1, 40)
