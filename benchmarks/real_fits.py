@@ -54,6 +54,7 @@ def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.F
     with warnings.catch_warnings(action="ignore", category=hv.FitWarning):  # the tables say it
         fit = model.fit(**settings, random_seed=options.seed)
     if fit.run["interrupted"]:
+        fit.save(path.with_suffix(".interrupted.nc"), overwrite=True)
         sys.exit("Interrupted. Run it again to resume with this fit.")
     fit.save(path)
     print(name, diagnostics(fit), fit.run, file=sys.stderr, flush=True)

@@ -8,7 +8,8 @@ from real_fits import markdown
 
 import hafvf_pymc as hv
 
-SHORT = {"chains": 2, "tune": 150, "draws": 200}
+BRIEF = {"chains": 2, "tune": 150, "draws": 250}
+SHORT = {"chains": 2, "tune": 100, "draws": 150}
 
 
 def shown(table: pd.DataFrame) -> str:
@@ -16,14 +17,14 @@ def shown(table: pd.DataFrame) -> str:
 
 
 def parameters(task: str, replicates: int, **run) -> None:
-    found = hv.recover(task, subjects=30, trials=200, replicates=replicates, **run)
+    found = hv.recover(task, subjects=30, trials=200, replicates=replicates, sampling=BRIEF, **run)
     print(found, end="\n\n")
     print(shown(found.table()[["correlation", "rank_correlation", "bias", "coverage"]]))
     print(shown(found.trade_offs()))
 
 
 def bandit(**run) -> None:
-    parameters("reversal", 2, **run)
+    parameters("reversal", 3, **run)
 
 
 def estimation(**run) -> None:
@@ -49,5 +50,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=STUDIES)
     parser.add_argument("--results", type=Path, default=Path("results"))
+    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    STUDIES[options.study](out=options.results / "recovery" / options.study, random_seed=1)
+    out = options.results / "recovery" / options.study
+    STUDIES[options.study](out=out, workers=options.workers, random_seed=1)

@@ -80,7 +80,7 @@ def sampling_report(fit: "Fit") -> tuple[list[Finding], dict[str, float]]:
     if fit.approximate:
         headline = f"this is an approximation ({fit.run['method']}), for a first look"
         return [Finding(True, headline, "Report only a fit by NUTS, the default method.")], {}
-    group, subjects, draws = _levels(fit.model, fit.idata["posterior"])
+    group, subjects, draws = _levels(fit.model, fit._posterior)
     statistics = fit.idata["sample_stats"]
     saturated = next(
         statistics[k] for k in ("maxdepth_reached", "reached_max_treedepth") if k in statistics

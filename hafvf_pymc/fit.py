@@ -155,6 +155,10 @@ class Fit:
         verdict = f"Not to be trusted yet: {'; '.join(problems)}." if problems else "Converged."
         return f"{self.model._headline()}\n{size['chain']} chains × {size['draw']} draws. {verdict}"
 
+    @property
+    def _posterior(self) -> xr.Dataset:
+        return self.idata.children["posterior"].to_dataset()
+
     @cached_property
     def _sampling_report(self) -> tuple[list[Finding], dict[str, float]]:
         return diagnostics.sampling_report(self)
@@ -166,7 +170,7 @@ class Fit:
         """The posterior along one dim `sample`, thinned evenly to `count` draws."""
         if count is not None and not (isinstance(count, Integral) and count > 0):
             raise InputError(f"draws is {count!r}. Give a whole number from 1 up.")
-        return as_samples(self.idata["posterior"], count)
+        return as_samples(self._posterior, count)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -57,7 +57,7 @@ class Tier:
 
     def data(self, keep: Any = slice(None)) -> dict[str, np.ndarray]:
         """Its arrays for `pm.Data`, for the entries in `keep`."""
-        data = {}
+        data: dict[str, np.ndarray] = {}
         if self.design is not None:
             data |= {"between": self.design.between, "term_scale": self.design.scale}
         if self.within is not None:

@@ -228,8 +228,8 @@ class Model:
 
     def _with(self, trials: Trials, **changes: Any) -> "Model":
         """The same model and the same priors for other trials."""
-        options = self._specification() | {"learner": self.learner, "response": self.response}
-        return Model(trials, **(options | changes))
+        parts: dict[str, Any] = {"learner": self.learner, "response": self.response}
+        return Model(trials, **(self._specification() | parts | changes))
 
     def _values(self, draws: xr.Dataset) -> dict[str, np.ndarray]:
         """Standardised: the learner's parameters (sample, episode), the others (sample, obs)."""

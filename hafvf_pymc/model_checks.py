@@ -95,7 +95,7 @@ def _near_bounds(parameter: Settled, values: np.ndarray) -> list[np.ndarray]:
 
 def information(fit: "Fit") -> pd.DataFrame:
     """The posterior and prior sd of each group mean, or of a subject's value if there is none."""
-    posterior, rows = fit.idata["posterior"], {}
+    posterior, rows = fit._posterior, {}
     for name, tier in fit.model._tiers.items():
         parameter = tier.parameter
         if not parameter.sampled or posterior.sizes["draw"] < 2:

@@ -32,7 +32,7 @@ class Component:
 
     def to_dict(self) -> dict[str, Any]:
         """The class's name and its options."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         options = {field.name: getattr(self, field.name) for field in fields}
         nested = {k: v.to_dict() for k, v in options.items() if isinstance(v, Component)}
         return {"name": type(self).__name__, **options, **nested}
@@ -44,7 +44,7 @@ class Component:
         for public in hafvf_pymc.__all__:  # a class is known once its module has loaded
             if public[0].isupper():
                 getattr(hafvf_pymc, public)
-        known = {
+        known: dict[str, Any] = {
             name: each
             for name, each in cls._classes.items()
             if issubclass(each, cls) and dataclasses.is_dataclass(each)
@@ -58,7 +58,7 @@ class Component:
             if option not in fields:
                 raise unknown(f"option of {name}", option, fields)
             options[option] = _restore(value)
-        return known[name](**options)  # type: ignore[return-value]
+        return known[name](**options)
 
 
 def _restore(value: Any) -> Any:

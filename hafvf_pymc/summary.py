@@ -60,7 +60,7 @@ def convergence(draws: np.ndarray) -> pd.DataFrame:
 
 
 def summarise(fit: "Fit", level: str, prob: float) -> pd.DataFrame:
-    labels, draws = reported_draws(fit.model, fit.idata["posterior"])
+    labels, draws = reported_draws(fit.model, fit._posterior)
     wanted = labels["subject"].isna().to_numpy() == (level == "group")
     if not wanted.any() or len(fit.model.trials.subjects) == 1:
         wanted = np.ones(len(labels), bool)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -104,7 +104,7 @@ class Check:
         self.kind: str = predicted.attrs.get("kind", "one_step")  # as PyMC's own functions draw
         self.payoffs: str = predicted.attrs.get("payoffs", "table")
         self.draws = _flat(predicted[self.model.response.variable])[:, self._kept]
-        own = groups[f"{self.group}_history"] if self.kind == "generative" else {}
+        own: Any = groups[f"{self.group}_history"] if self.kind == "generative" else {}
         self._histories = {str(name): _flat(values) for name, values in own.items()}
         self.observed = Behaviour(
             self, self._named(self.observations.value), history_of(self.trials)

@@ -71,9 +71,9 @@ def store(fit: Fit, groups: Groups) -> xr.DataTree:
 
 def _check(model: "Model", kind: str, draws: Any, task: Any, random_seed: Any) -> None:
     check_choice("kind of check", kind, KINDS)
-    if not (isinstance(draws, Integral) and draws > 0):
+    if not (isinstance(draws, Integral) and int(draws) > 0):
         raise InputError(f"draws is {draws!r}. Give a whole number from 1 up.")
-    if not (random_seed is None or (isinstance(random_seed, Integral) and random_seed >= 0)):
+    if not (random_seed is None or (isinstance(random_seed, Integral) and int(random_seed) >= 0)):
         raise InputError(f"random_seed is {random_seed!r}. Give a whole number from 0 up.")
     if task is not None and kind == "one_step":
         raise InputError(

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from hafvf_pymc.simulation.simulate import Setup
 
 SUBJECTS, TRIALS, SEED = 16, 120, 1
-TASK = {"name": "change-point", "rate": 0.1, "sd": 10.0}
 # The group's median, and the sd between subjects on the link scale.
 GROUP = {
     "kappa0": (0.5, 0.6),
@@ -40,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     import hafvf_pymc as hv
     from hafvf_pymc.simulation.simulate import Setup
 
-    setup = Setup.of(hv.tasks.named(**TASK))
+    setup = Setup.of(hv.tasks.ChangePoint(rate=0.1, sd=10.0))
     table = _simulate(setup)
     model = setup.model(hv.read_trials(table))
     settings = {"random_seed": SEED} | options.sampling(args)

@@ -95,7 +95,9 @@ def _learner(analysis: "Analysis", args: argparse.Namespace) -> "HAFVF":
         )
     flags = {name: getattr(args, name) for name in ("unobserved", "stability", "levels", "sweeps")}
     changes: dict[str, Any] = {name: value for name, value in flags.items() if value}
-    return replace(learner, **changes | ({"sweeps": None} if args.sweeps == "converged" else {}))
+    if args.sweeps == "converged":
+        changes["sweeps"] = None
+    return replace(learner, **changes)
 
 
 def _defaults(analysis: "Analysis", learner: "HAFVF", trials: "Trials") -> dict[str, Any]:

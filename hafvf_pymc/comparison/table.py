@@ -137,7 +137,7 @@ def _as_arviz(scores: Scores) -> ELPDData:
         n_data_points=len(elpd),
         scale="log",
         warning=False,
-        good_k=None,
+        good_k=None,  # type: ignore[arg-type]
         elpd_i=xr.DataArray(elpd.to_numpy(), dims="obs"),
         n_folds=len(scores.fits),
     )

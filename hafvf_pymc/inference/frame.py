@@ -8,7 +8,7 @@ would put it. The Jacobian is exact: a poor approximation costs time, and never 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -188,7 +188,7 @@ def _times(matrices: Array, vectors: Array) -> Array:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _normal_likelihoods(layout: Layout, draws: Array, gradients: Array) -> dict[str, Array]:
+def _normal_likelihoods(layout: Layout, draws: Array, gradients: Array) -> dict[str, Any]:
     """Regress each subject's likelihood gradient on its values and on those that all share.
 
     For a normal likelihood this is exact, however badly the draws have mixed.

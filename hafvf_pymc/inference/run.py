@@ -56,8 +56,8 @@ class Settings:
             if not isinstance(given[name], Integral) or given[name] < least:
                 raise InputError(f"{name} is {given[name]!r}. Give a whole number from {least} up.")
             given[name] = int(given[name])
-        if not (isinstance(given["target_accept"], Real) and 0 < given["target_accept"] < 1):
-            raise InputError(f"target_accept is {given['target_accept']!r}. Give one like 0.9.")
+        if not (isinstance(accept := given["target_accept"], Real) and 0 < float(accept) < 1):
+            raise InputError(f"target_accept is {accept!r}. Give one like 0.9.")
         check_choice("method", given["method"], ("nuts", "map", "laplace"))
         check_choice("sampler", given["sampler"], ("nutpie", "pymc"))
         return cls(**given)

@@ -193,7 +193,7 @@ def _resets(reset: Any, shape: tuple[int | None, ...]) -> np.ndarray:
 def positive_pair(name: str, pair: Any) -> list[Any]:
     try:
         # Text would unpack into digits, and a set in any order.
-        first, second = () if isinstance(pair, str | Set | Mapping) else pair
+        first, second = [] if isinstance(pair, str | Set | Mapping) else list(pair)
     except (TypeError, ValueError):
         raise InputError(f"{name} is {pair!r}. Give a pair, such as (5, 1).") from None
     return [_checked(name, first), _checked(name, second)]

@@ -37,7 +37,7 @@ def prior_posterior(
         subject: a subject's label, for that subject's values. By default, the group level.
     """
     model = require_fit(fit).model
-    labels, draws = reported_draws(fit.model, fit.idata["posterior"])
+    labels, draws = reported_draws(fit.model, fit._posterior)
     if draws[0].size < 2:
         raise InputError("A point estimate has no posterior to draw. Fit by NUTS or by 'laplace'.")
     subjects = model.trials.subjects
@@ -79,7 +79,7 @@ def estimates(
     fit: Fit, *, parameters: str | Iterable[str] | None = None, prob: float = 0.9
 ) -> Plot:
     """Each subject's median and interval, in order of size, beside the group's median."""
-    labels, draws = reported_draws(require_fit(fit).model, fit.idata["posterior"])
+    labels, draws = reported_draws(require_fit(fit).model, fit._posterior)
     prob = _probability(prob)
     if (own := labels[labels["subject"].notna()]).empty:
         raise InputError("No parameter differs between subjects. Use prior_posterior.")
@@ -96,7 +96,7 @@ def estimates(
         rows = table.loc[name].sort_values("median")
         rank, few = np.arange(1, len(rows) + 1), len(rows) <= _MOST_NAMED
         panel.plot(rank, rows["median"], "o", color=BLUE, ms=3 if few else 1.5, label="Subject")
-        bars = {"color": BLUE, "alpha": 0.35, "lw": 1.2 if few else 0.6}
+        bars: dict[str, Any] = {"color": BLUE, "alpha": 0.35, "lw": 1.2 if few else 0.6}
         panel.vlines(rank, rows["lower"], rows["upper"], label=f"{100 * prob:g}% interval", **bars)
         if f"{name}_group" in posterior:
             panel.axhline(posterior[f"{name}_group"].median().item(), color=ORANGE, label="Group")

@@ -247,8 +247,12 @@ def _curve(panel: Axes, table: pd.DataFrame, prob: float) -> None:
         x, table["observed"], "o-", color=OBSERVED, ms=3.5, lw=0.7, label="Observed", zorder=3
     )
     panel.plot(x, table["predicted"], color=PREDICTED, lw=1.6, label="Predicted")
-    band = {"color": PREDICTED, "alpha": 0.25, "lw": 0, "label": f"{100 * prob:g}% interval"}
-    panel.fill_between(x, table["lower"], table["upper"], **band)
+    _band(panel, x, table["lower"], table["upper"], prob)
+
+
+def _band(panel: Axes, x: Any, lower: Any, upper: Any, prob: float) -> None:
+    label = f"{100 * prob:g}% interval"
+    panel.fill_between(x, lower, upper, color=PREDICTED, alpha=0.25, lw=0, label=label)
 
 
 def _points(panel: Axes, table: pd.DataFrame, prob: float) -> None:
@@ -263,11 +267,11 @@ def _points(panel: Axes, table: pd.DataFrame, prob: float) -> None:
 
 def _intervals(panel: Axes, x: Any, table: pd.DataFrame, prob: float) -> None:
     width = float(np.clip(160 / len(table), 1, 18))
-    dots = {"color": OBSERVED, "ms": min(6, width), "zorder": 3}
+    dots: dict[str, Any] = {"color": OBSERVED, "ms": min(6, width), "zorder": 3}
     panel.plot(x, table["observed"], "o", label="Observed", **dots)
     panel.plot(x, table["predicted"], "_", color=PREDICTED, ms=width, mew=2, label="Predicted")
     panel.vlines(x, table["lower"], table["upper"], color=PREDICTED, alpha=0.25, lw=width)
-    panel.fill_between([], [], color=PREDICTED, alpha=0.25, lw=0, label=f"{100 * prob:g}% interval")
+    _band(panel, [], [], [], prob)  # for the legend
 
 
 def _finish(figure: Plot, check: Check, table: pd.DataFrame) -> Plot:

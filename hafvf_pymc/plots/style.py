@@ -64,15 +64,15 @@ def as_text(label: object) -> str:
 def caption(figure: Figure, title: str) -> None:
     """Give the figure a title, and below its panels one legend of all their labels."""
     figure.suptitle(as_text(title), fontsize=11)
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     columns = max(1, int(figure.get_figwidth() / (0.6 + 0.065 * max(map(len, entries), default=0))))
     if entries:
         figure.legend(
-            entries.values(),
-            entries.keys(),
+            list(entries.values()),
+            list(entries),
             loc="outside lower center",
             ncols=columns,
             frameon=False,

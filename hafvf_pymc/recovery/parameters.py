@@ -203,6 +203,6 @@ def _plain(value: Any) -> Any:
 
 
 def _digest(fit: Fit) -> str:
-    posterior = fit.idata["posterior"]
-    draws = (posterior[name].to_numpy().tobytes() for name in sorted(posterior.data_vars))
+    posterior = fit._posterior
+    draws = (posterior[name].to_numpy().tobytes() for name in sorted(map(str, posterior)))
     return hashlib.sha256(b"".join(draws)).hexdigest()

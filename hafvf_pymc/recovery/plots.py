@@ -71,8 +71,8 @@ def by_size(table: pd.DataFrame, measure: str) -> Plot:
     for panel, name in zip(axes, names, strict=True):
         for i, (subjects, rows) in enumerate(table.loc[name].groupby("subjects")):
             trials = rows.index.get_level_values("trials")
-            look = {"marker": "osD^v"[i % 5], "color": style.colour(i)}
-            panel.plot(trials, rows[measure], label=f"{subjects} subjects", **look)
+            line, colour = f"{'osD^v'[i % 5]}-", style.colour(i)
+            panel.plot(trials, rows[measure], line, color=colour, label=f"{subjects} subjects")
         panel.set_title(as_text(name), fontsize=9)
         panel.set(xlabel="trials", ylabel=measure, xticks=table.index.unique("trials"))
     caption(figure, "Recovery by the size of a study")
@@ -98,7 +98,8 @@ def ranks(idata: xr.DataTree, table: pd.DataFrame, threshold: float) -> Plot:
             **dict.fromkeys(["p_value_text", "title", "xlabel", "ylabel"], False),
         },
     )
-    reach = max(abs(line.get_ydata()[:]).max() for p in axes for line in p.lines if _is_curve(line))
+    heights = (line.get_ydata() for panel in axes for line in panel.lines)
+    reach = max(abs(each).max() for each in heights if isinstance(each, np.ndarray))
     reach = 1.1 * max(reach, 1.5 / data.sizes["draw"] ** 0.5)
     for panel, (name, row) in zip(axes, table.iterrows(), strict=True):
         title = f"{as_text(name)}\np = {row['p_value']:.2g}" + ", flagged" * bool(row["flagged"])
@@ -109,10 +110,6 @@ def ranks(idata: xr.DataTree, table: pd.DataFrame, threshold: float) -> Plot:
     caption(figure, f"Calibration over {_studies(data.sizes['draw'])}")
     figure.table = table
     return figure
-
-
-def _is_curve(line: object) -> bool:
-    return isinstance(line.get_ydata(), np.ndarray)  # type: ignore[attr-defined]
 
 
 def _boxed(item: object) -> np.ndarray:

@@ -109,7 +109,7 @@ def loo(study: Study, fit: Fit, rng: np.random.Generator) -> Result:
 
 def _beside_truth(study: Study, fit: Fit) -> tuple[Any, np.ndarray, np.ndarray]:
     """The reported numbers that have a true value: labels, (number, draw) and (number,)."""
-    labels, draws = reported_draws(fit.model, fit.idata["posterior"])
+    labels, draws = reported_draws(fit.model, fit._posterior)
     place = {subject: i for i, subject in enumerate(study.trials.subjects)}
     truth = {name: each.to_numpy() for name, each in study.truth.items()}
     true = np.full(len(labels), np.nan)

@@ -36,7 +36,8 @@ class Stepper:
             return _stored(learner.step(restored(state), feedback, _shaped(p, like_p)))
 
         self.prepare = Eager(agent.prepare)
-        self.start, self.read, self.law, self.learn = map(Eager, (start, read, law, learn))
+        self.start, self.read = Eager(start), Eager(read)
+        self.law, self.learn = Eager(law), Eager(learn)
 
 
 @lru_cache(maxsize=16)

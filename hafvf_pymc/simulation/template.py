@@ -76,7 +76,7 @@ def as_table(trials: Trials, every_outcome: bool) -> pd.DataFrame:
         played |= {"state": np.array(trials.states)[trials.state], "second_choice": options[paid]}
     played["outcome"] = trials.outcomes[np.arange(len(trials)), paid]
     played |= {k: v for k, v in [("rt", trials.rt), ("report", trials.report)] if v is not None}
-    paying = np.flatnonzero(~np.isnan(trials.payoffs).all(axis=0)) if len(options) > 1 else []
+    paying: Any = np.flatnonzero(~np.isnan(trials.payoffs).all(axis=0)) if len(options) > 1 else []
     if every_outcome:
         played |= {f"outcome_{options[k]}": trials.outcomes[:, k] for k in paying}
     played |= {f"payoff_{options[k]}": trials.payoffs[:, k] for k in paying}

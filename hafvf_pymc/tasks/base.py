@@ -129,14 +129,18 @@ def reflect(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= value <= most:
+    if (
+        not isinstance(value, Integral)
+        or isinstance(value, bool)
+        or not least <= int(value) <= most
+    ):
         end = "up" if math.isinf(most) else f"to {most:,}"
         raise InputError(f"{name} is {value!r}. Give a whole number from {least} {end}.")
     return int(value)
 
 
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> None:
-    if not (isinstance(value, Real) and math.isfinite(value) and low <= value <= high):
+    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
         span = f" from {low:g} " + ("up" if math.isinf(high) else f"to {high:g}")
         raise InputError(f"{name} is {value!r}. Give a number{span * math.isfinite(low)}.")
 
