@@ -24,11 +24,11 @@ def parameters(task: str, replicates: int, **run) -> None:
 
 
 def bandit(**run) -> None:
-    parameters("reversal", 3, **run)
+    parameters("reversal", 2, **run)
 
 
 def estimation(**run) -> None:
-    parameters("change-point", 4, **run)
+    parameters("change-point", 3, **run)
 
 
 def calibration(**run) -> None:
@@ -38,7 +38,7 @@ def calibration(**run) -> None:
 
 def confusion(**run) -> None:
     learners = {"HAFVF": hv.HAFVF(), "Rescorla–Wagner": hv.RescorlaWagner(), "Kalman": hv.Kalman()}
-    size = {"subjects": 8, "trials": 100, "replicates": 8}
+    size = {"subjects": 8, "trials": 100, "replicates": 5}
     found = hv.recover_models("reversal", learners, sampling=SHORT, **size, **run)
     print(found, end="\n\n")
     print(markdown(found.table("counts"), "made the data"))

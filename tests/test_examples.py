@@ -43,7 +43,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, no_sampling):
     monkeypatch.setattr("hafvf_pymc.recovery.batch.available_cores", lambda: 1)
     monkeypatch.chdir(tmp_path)

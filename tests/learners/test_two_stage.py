@@ -70,12 +70,12 @@ def test_gradient_of_the_whole_model(table, response):
     logp, gradient = built.compile_logp(mode=EAGER), built.compile_dlogp(mode=EAGER)
     rng = np.random.default_rng(0)
     point = {k: rng.normal(0, 0.5, np.shape(v)) for k, v in built.initial_point().items()}
-    expected = [
-        (logp(point | {name: value + h}) - logp(point | {name: value - h})) / 2e-6
-        for name, value in point.items()
-        for h in 1e-6 * np.eye(value.size).reshape(-1, *value.shape)
-    ]
-    assert_allclose(gradient(point), expected, rtol=1e-4, atol=1e-5)
+    found = gradient(point)
+    for _ in range(4):
+        step = {k: rng.normal(0, 1e-6, np.shape(v)) for k, v in point.items()}
+        ahead, behind = (logp({k: v + s * step[k] for k, v in point.items()}) for s in (1, -1))
+        along = found @ np.concatenate([np.ravel(each) for each in step.values()])
+        assert_allclose(along, (ahead - behind) / 2, rtol=1e-5)
 
 
 def test_transitions_default_to_their_frequencies(table):

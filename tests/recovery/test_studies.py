@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import LocalCluster
+from loky import ProcessPoolExecutor
 from pandas.testing import assert_frame_equal
 
 import hafvf_pymc as hv
@@ -39,7 +40,9 @@ def test_results_do_not_depend_on_where_the_fits_run():
     def estimates(**where):
         return hv.recover("reversal", DELTA, trials=10, replicates=2, **SMALL | where).estimates
 
-    here = estimates()
+    # In new processes: one that has run other tests may compile its sums in another order.
+    with ProcessPoolExecutor(1) as alone:
+        here = estimates(workers=None, executor=alone)
     assert_frame_equal(estimates(workers=2), here)
     with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
         assert_frame_equal(estimates(workers=None, executor=cluster.scheduler_address), here)
