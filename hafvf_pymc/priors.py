@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, Literal
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.parameters import Parameter
+from hafvf_pymc.parameters import Parameter, Pooling
 from hafvf_pymc.specification import check_choice, unknown
 from hafvf_pymc.units import Units
 
@@ -127,7 +127,8 @@ def _apply(default: Settled, given: Any, units: Units) -> Settled:
         return replace(default, median=default.fixed_at) if at_default else default  # type: ignore[arg-type]
     if _is_number(given):
         value = _within(default.domain or default.bounds, "The value", given, default, units)
-        return replace(default, pooling="fixed", median=value)
+        pooling: Pooling = "unused" if default.pooling == "unused" else "fixed"
+        return replace(default, pooling=pooling, median=value)
 
     prior = _as_prior(given)
     if default.pooling == "unused":
