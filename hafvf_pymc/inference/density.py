@@ -106,7 +106,10 @@ def _compile_once(model: "Model", data: Arrays) -> _Compiled:
         key = (key, model._units)  # type: ignore[assignment]
     with _compiling:
         if key not in _compiled:
-            _compiled[key] = _compile(model, data)
+            # With fast math, fresh code rounds otherwise than the same code loaded from the cache,
+            # so a seed would not reproduce the first fit on a machine.
+            with pytensor.config.change_flags(numba__fastmath=False):
+                _compiled[key] = _compile(model, data)
             if len(_compiled) > _KEPT:
                 _compiled.popitem(last=False)
         return _compiled[key]

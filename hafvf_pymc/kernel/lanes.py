@@ -7,6 +7,7 @@ an equation and its adjoint can be run and tested without compiling.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,6 @@ type Lanes = Any
 WIDTH = 8  # two AVX2 registers, so that two independent chains of operations overlap
 VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
-_FUSE = ("contract",)  # fused multiply-adds, but no reordering, and NaN stays NaN
 
 inlined = register_jitable(forceinline=True, error_model="numpy")
 compiled = register_jitable(error_model="numpy")
@@ -75,14 +75,27 @@ def _constant(value: float, kind: Any = VECTOR) -> Any:
     return kind([value] * WIDTH)
 
 
-def _call(builder: Any, name: str, x: Any, returns: Any = VECTOR) -> Any:
-    kind = ir.FunctionType(returns, [VECTOR])
+def _call(builder: Any, name: str, *arguments: Any, returns: Any = VECTOR) -> Any:
+    kind = ir.FunctionType(returns, [VECTOR] * len(arguments))
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
-    return builder.call(function, [x])
+    return builder.call(function, arguments)
 
 
-def _arithmetic(instruction: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE)
+def _add(builder: Any, a: Any, b: Any, subtract: bool = False) -> Any:
+    """A sum, fused with a product that it is written beside.
+
+    Left to choose, LLVM fuses otherwise in fresh code than in code from the cache, and then a
+    seed does not reproduce the first fit on a machine.
+    """
+
+    def signed(x: Any) -> Any:
+        return builder.fneg(x) if subtract else x
+
+    if getattr(a, "opname", "") == "fmul":
+        return _call(builder, "fmuladd", *a.operands, signed(b))
+    if getattr(b, "opname", "") == "fmul":
+        return _call(builder, "fmuladd", signed(b.operands[0]), b.operands[1], a)
+    return builder.fsub(a, b) if subtract else builder.fadd(a, b)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -91,12 +104,18 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     )
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _lanewise(getattr(operator, _name), 2, _arithmetic(_instruction))
-    _lanewise(getattr(operator, f"i{_name}"), 2, _arithmetic(_instruction))
+_ARITHMETIC: dict[str, Any] = {
+    "add": _add,
+    "sub": partial(_add, subtract=True),
+    "mul": ir.IRBuilder.fmul,
+    "truediv": ir.IRBuilder.fdiv,
+}
+for _name, _emit in _ARITHMETIC.items():
+    _lanewise(getattr(operator, _name), 2, _emit)
+    _lanewise(getattr(operator, f"i{_name}"), 2, _emit)
 for _name, _symbol in {"lt": "<", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _lanewise(getattr(operator, _name), 2, _comparison(_symbol))
-_lanewise(operator.neg, 1, lambda builder, x: builder.fneg(x, flags=_FUSE))
+_lanewise(operator.neg, 1, ir.IRBuilder.fneg)
 _lanewise(abs, 1, lambda builder, x: _call(builder, "fabs", x))
 
 
@@ -160,6 +179,6 @@ _lanewise(power_of_two, 1, _emit_power_of_two)
 _lanewise(
     largest,
     1,
-    lambda builder, x: _call(builder, "vector.reduce.fmax", x, ir.DoubleType()),
+    lambda builder, x: _call(builder, "vector.reduce.fmax", x, returns=ir.DoubleType()),
     returns=types.float64,
 )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from helpers import uncompiled
+from loky import ProcessPoolExecutor
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -80,3 +81,17 @@ def test_a_frame_has_an_exact_inverse_jacobian_and_gradient(mixed):
         jacobian = (frame.place(point + steps) - frame.place(point - steps)) / 2e-6
         gaps.append(framed(point)[0] - mixed(x)[0] - np.linalg.slogdet(jacobian)[1])
     assert gaps[0] == pytest.approx(gaps[1], abs=1e-5)
+
+
+@pytest.mark.xdist_group("hafvf")
+def test_code_from_the_cache_rounds_as_fresh_code_does(study_trials):
+    """With empty caches, this process has compiled the model, and the other loads it."""
+
+    def evaluate(trials):
+        density = Density(hv.Model(trials))
+        points = np.random.default_rng(0).normal(density.compiled.centre, 0.3, (20, density.size))
+        return np.array([np.append(*density(point)) for point in points])
+
+    here = evaluate(study_trials)
+    with ProcessPoolExecutor(1) as other:
+        assert np.array_equal(other.submit(evaluate, study_trials).result(), here)
