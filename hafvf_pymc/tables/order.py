@@ -46,6 +46,7 @@ def order_trials(
             "NA in them, so that they keep their place in time."
         )
     _doubt_split(table, roles, subject)
+    _doubt_unnamed_reset(table, roles, subject[order], order)
     return order, np.cumsum(starts) - 1
 
 
@@ -200,4 +201,19 @@ def _doubt_split(table: Table, roles: Roles, subject: np.ndarray) -> None:
             f"Column {column!r} is not used, so its conditions share their options. If they come "
             "in blocks, name it as `reset`; if they are interleaved, give each condition's "
             "options their own labels and use `offered`; reset=False keeps it as it is."
+        )
+
+
+def _doubt_unnamed_reset(
+    table: Table, roles: Roles, subject: np.ndarray, order: np.ndarray
+) -> None:
+    """A reset is never implied, not even by a column of that name."""
+    column = table.find("reset") if roles.is_open("reset") else None
+    if column is None or column in roles.used():
+        return
+    later = ~_changes(subject)
+    if pd.Series(table.text(column)[order][later]).groupby(subject[later]).nunique().max() > 1:
+        table.doubts.append(
+            f"Column {column!r} is not used, so learning never restarts. Pass reset={column!r} if "
+            "it should, or else reset=False."
         )

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hafvf_pymc import InputError, read_trials
+from hafvf_pymc import DataWarning, InputError, read_trials
 
 
 def read(columns, **keywords):
@@ -89,3 +89,12 @@ def test_a_restart_without_a_reset():
 def test_refusals(table, reset, message):
     with pytest.raises(InputError, match=message):
         read(table, reset=reset)
+
+
+def test_a_column_called_reset_is_not_used_silently(recwarn):
+    table = pd.DataFrame({"choice": list("abab"), "outcome": 1, "Reset": [1, 0, 1, 0]})
+    assert list(read_trials(table, reset="reset").episode) == [0, 0, 1, 1]
+    read_trials(table, reset=False), read_trials(table.assign(Reset=[1, 0, 0, 0]))
+    assert not recwarn
+    with pytest.warns(DataWarning, match="reset='Reset'"):
+        assert not read_trials(table).episode.any()
