@@ -50,7 +50,7 @@ def main():
     options = parser.parse_args()
     (analysis, count, names), fits = STUDIES[options.study], {}
     for name in options.models or names:
-        learner = LEARNERS[name]
+        learner = LEARNERS[name].to_dict()
         model = real_fits.analysis_model(analysis, options.data, slice(count), learner=learner)
         if fit := real_fits.fit_or_load(model, f"{options.study}/{name}", options):
             fits[name] = fit

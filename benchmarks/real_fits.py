@@ -3,12 +3,12 @@
 import argparse
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 import hafvf_pymc as hv
-from hafvf_pymc.inference import nuts
 
 MODELS = Path(__file__).parents[1] / "models"
 TABLES = {
@@ -26,7 +26,6 @@ def parser(description: str) -> argparse.ArgumentParser:
     built.add_argument("--saved-only", action="store_true", help="skip what is not yet fitted")
     built.add_argument("--results", type=Path, default=Path("results"))
     built.add_argument("--seed", type=int, default=1)
-    built.add_argument("--most-draws", type=int, default=2000, help="give up after this many")
     for name in _SAMPLING:
         built.add_argument(f"--{name}", type=int)
     return built
@@ -34,9 +33,9 @@ def parser(description: str) -> argparse.ArgumentParser:
 
 def analysis_model(name: str, data: Path, subjects: slice = slice(None), **changes) -> hv.Model:
     """The model of models/NAME.toml, whose first word names its table."""
-    model = hv.Analysis.from_toml(MODELS / f"{name}.toml").model(data / TABLES[name.split("_")[0]])
-    parts = {"learner": model.learner, "response": model.response, "effects": model._effects}
-    return hv.Model(model.trials.select(model.trials.subjects[subjects]), **parts | changes)
+    analysis = hv.Analysis.from_toml(MODELS / f"{name}.toml")
+    trials = analysis.trials(data / TABLES[name.split("_")[0]])
+    return replace(analysis, subjects={}, **changes).model(trials.select(trials.subjects[subjects]))
 
 
 def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.Fit | None:
@@ -49,7 +48,6 @@ def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.F
     if options.saved_only:
         return None
     print(f"Fitting {name} ...", file=sys.stderr, flush=True)
-    nuts.LENGTHS = tuple(each for each in nuts.LENGTHS if each <= options.most_draws)
     settings = {key: value for key in _SAMPLING if (value := getattr(options, key)) is not None}
     with warnings.catch_warnings(action="ignore", category=hv.FitWarning):  # the tables say it
         fit = model.fit(**settings, random_seed=options.seed)

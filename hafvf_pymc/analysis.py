@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hafvf_pymc.arguments import unknown
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.specification import unknown
 from hafvf_pymc.tables.read import read_trials
 from hafvf_pymc.trials import Trials
 

@@ -112,9 +112,7 @@ def converged(model: "Model", posterior: xr.Dataset) -> bool:
     return draws.shape[1] < 2 or not any(each.serious for each in findings)
 
 
-def _levels(
-    model: "Model", posterior: xr.Dataset | xr.DataTree
-) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+def _levels(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """R-hat and ESS at the group's level and at the subjects', and the draws that they index."""
     labels, draws = reported_draws(model, posterior)
     table = labels.join(convergence(draws))

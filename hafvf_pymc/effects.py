@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 
+from hafvf_pymc.arguments import unknown
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.specification import unknown
 
 # A formula is Python that gets evaluated, and one may arrive in somebody else's saved fit.
 _FUNCTIONS = {"C", "I", "center", "scale", "poly", "bs", "log", "log2", "log10", "exp"}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from html import escape
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,11 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from hafvf_pymc import diagnostics, storage, summary
+from hafvf_pymc.arguments import check_choice, check_count
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.findings import Finding
 from hafvf_pymc.pymc_model import observed_dims
 from hafvf_pymc.replay import as_samples
-from hafvf_pymc.specification import check_choice
 from hafvf_pymc.trajectories import trajectories
 
 if TYPE_CHECKING:
@@ -168,9 +168,7 @@ class Fit:
 
     def _samples(self, count: int | None = None) -> xr.Dataset:
         """The posterior along one dim `sample`, thinned evenly to `count` draws."""
-        if count is not None and not (isinstance(count, Integral) and count > 0):
-            raise InputError(f"draws is {count!r}. Give a whole number from 1 up.")
-        return as_samples(self._posterior, count)
+        return as_samples(self._posterior, None if count is None else check_count("draws", count))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

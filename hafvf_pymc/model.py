@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from hafvf_pymc.agent import Agent
+from hafvf_pymc.arguments import unknown
 from hafvf_pymc.effects import Design, parse_effects
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.hierarchy import Tier
@@ -20,7 +21,6 @@ from hafvf_pymc.priors import Settled, settle
 from hafvf_pymc.pymc_model import build_pymc_model, draw_prior
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.responses.softmax import Softmax
-from hafvf_pymc.specification import unknown
 from hafvf_pymc.trials import Trials
 from hafvf_pymc.units import Units
 
@@ -183,6 +183,11 @@ class Model:
                 if tier.design.within_terms:
                     coords[f"{name}_within_term"] = tier.design.within_terms
         return coords
+
+    def _check_fittable(self) -> None:
+        self.learner.check_fittable()
+        if not any(tier.parameter.sampled for tier in self._tiers.values()):
+            raise InputError("Every parameter is fixed, so there is nothing to fit. Free one.")
 
     def _prior_samples(self, count: int, random_seed: Any = None) -> xr.Dataset:
         """Draws of the parameters from their priors, along the dim `sample`."""

@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any, Literal
 
+from hafvf_pymc.arguments import check_choice, unknown
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.parameters import Parameter, Pooling
-from hafvf_pymc.specification import check_choice, unknown
 from hafvf_pymc.units import Units
 
 _POOLINGS = ("hierarchical", "shared", "independent")

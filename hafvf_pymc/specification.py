@@ -2,24 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any, ClassVar, Self
 
 import hafvf_pymc
+from hafvf_pymc.arguments import unknown
 from hafvf_pymc.errors import InputError
-
-
-def unknown(what: str, name: object, known: Any) -> InputError:
-    """The error for a name that is not one of `known`."""
-    names = [str(each) for each in known]
-    close = get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}.")
-
-
-def check_choice(what: str, value: object, known: Any) -> None:
-    if not any(type(value) is type(each) and value == each for each in known):
-        raise unknown(what, value, known)
 
 
 class Component:

@@ -21,9 +21,7 @@ _PARTS = ("", "_group", "_sd", "_effect", "_slope", "_slope_sd")
 _FEWEST_DRAWS = 4  # for ArviZ's R-hat and ESS
 
 
-def reported_draws(
-    model: "Model", posterior: xr.Dataset | xr.DataTree
-) -> tuple[pd.DataFrame, np.ndarray]:
+def reported_draws(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
     """A row that names each reported number, and the draws of all: (number, chain, draw).
 
     `subject` is None for a number of the group level.

@@ -26,7 +26,8 @@ def fit_from_draws(model, samples, chains=2):
     statistics = xr.Dataset({k: (("chain", "draw"), np.full(shape, v)) for k, v in quiet.items()})
     record = {"method": "nuts", "sampler": "nutpie", "interrupted": False, "random_seed": 0}
     record |= {"chains": chains, "draws": shape[1], "tune": 1, "cores": 1, "target_accept": 0.85}
-    record |= {"seconds": 0.0, "versions": {"hafvf_pymc": hv.__version__}}
+    record |= {"extra_tune": 0, "restarts": 0, "final_target_accept": 0.85}
+    record |= {"until_converged": False, "seconds": 0.0, "versions": {"hafvf_pymc": hv.__version__}}
     return hv.Fit._assemble(model, {"posterior": posterior, "sample_stats": statistics}, record)
 
 
@@ -36,7 +37,7 @@ def fit_without_sampling(model, settings):
     count = 1 if settings.method == "map" else chains * draws
     samples = model._prior_samples(count, settings.random_seed)
     idata = fit_from_draws(model, samples, chains).idata
-    return {name: idata[name].to_dataset() for name in ("posterior", "sample_stats")}, False
+    return {name: idata[name].to_dataset() for name in ("posterior", "sample_stats")}, {}
 
 
 def uncompiled(inputs, outputs):

@@ -5,12 +5,15 @@ on fitting samples for real, briefly, and elsewhere 100 draws from the prior sta
 """
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+
+from hafvf_pymc.cli import build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,6 +53,14 @@ def test_the_examples_run(page, tmp_path, monkeypatch, no_sampling):
     for folder in ("data", "models"):
         shutil.copytree(ROOT / folder, folder)
     exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+
+
+def test_the_commands_in_the_docs_have_real_flags():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in [*PAGES, ROOT / "data/README.md"])
+    commands = re.findall(r"^ *hafvf (.*)", text.replace("\\\n", " "), re.M)
+    assert len(commands) > 8
+    for command in commands:
+        assert callable(build_parser().parse_args(shlex.split(command, comments=True)).run)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,19 +2,18 @@
 
 import json
 import math
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
+from hafvf_pymc.arguments import check_choice, check_count
 from hafvf_pymc.checks.behaviour import history_of
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.fit import Fit, observation_groups
 from hafvf_pymc.pymc_model import observed_dims
 from hafvf_pymc.replay import as_samples, draw_responses
 from hafvf_pymc.simulation.play import Played, play
-from hafvf_pymc.specification import check_choice
 from hafvf_pymc.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def posterior_groups(
     fit: Fit, kind: str, draws: int | None, task: Any, random_seed: int | None
 ) -> Groups:
     _check(fit.model, kind, 1 if draws is None else draws, task, random_seed)
-    posterior = fit.idata["posterior"].to_dataset()
+    posterior = fit._posterior
     chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
     wanted = length if draws is None else math.ceil(draws / chains)
     if length == 1:  # a point estimate plays every replicate
@@ -71,10 +70,9 @@ def store(fit: Fit, groups: Groups) -> xr.DataTree:
 
 def _check(model: "Model", kind: str, draws: Any, task: Any, random_seed: Any) -> None:
     check_choice("kind of check", kind, KINDS)
-    if not (isinstance(draws, Integral) and int(draws) > 0):
-        raise InputError(f"draws is {draws!r}. Give a whole number from 1 up.")
-    if not (random_seed is None or (isinstance(random_seed, Integral) and int(random_seed) >= 0)):
-        raise InputError(f"random_seed is {random_seed!r}. Give a whole number from 0 up.")
+    check_count("draws", draws)
+    if random_seed is not None:
+        check_count("random_seed", random_seed, 0)
     if task is not None and kind == "one_step":
         raise InputError(
             "A one-step check follows the real history, so it has no use for a task. Leave the "

@@ -8,12 +8,12 @@ is the share of replicates at or above the observed value. Trials are pooled ove
 import warnings
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.arguments import check_count
 from hafvf_pymc.checks.behaviour import Behaviour, Check
 from hafvf_pymc.checks.targets import Score
 from hafvf_pymc.errors import InputError
@@ -68,8 +68,7 @@ def learning_curve(check: Check, score: Score, width: int | None, prob: float) -
     if width is None:
         episodes = len(np.unique(check.observations.episode))
         width = int(max(np.ceil(length / 60), min(np.ceil(_FEWEST_IN_BIN / episodes), length // 5)))
-    if not (isinstance(width, Integral) and width > 0):
-        raise InputError(f"bin_size is {width!r}. Give a whole number of trials, from 1 up.")
+    check_count("bin_size", width)
     cell, starts = check.position // width, np.arange(0, length, width)
     middles = (starts + 1 + np.minimum(starts + width, length)) / 2
     index = pd.Index(middles, name="trial")

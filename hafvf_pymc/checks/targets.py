@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.arguments import unknown
 from hafvf_pymc.checks.behaviour import Behaviour, Check
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.specification import unknown
 from hafvf_pymc.tables.labels import as_label, listed
 from hafvf_pymc.trials import Trials
 

@@ -50,9 +50,9 @@ def task(args: argparse.Namespace) -> "Task":
 
 def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
     """The learner, the response and the priors. What was not given is left to suit the task."""
-    from hafvf_pymc.fit import load
-
     if fit is not None:
+        from hafvf_pymc.fit import load
+
         if analysis.learner or analysis.response or analysis.priors:
             raise InputError(
                 "--fit sets the model. Leave out --model, --learner, --response and --prior."
@@ -78,12 +78,10 @@ def scatter(
     rng: "np.random.Generator",
 ) -> dict[str, "np.ndarray"]:
     """Each subject's parameters as the hierarchy has them: normal on the link scale."""
-    import numpy as np
 
-    from hafvf_pymc.simulation.template import lay_out
-    from hafvf_pymc.specification import unknown
+    from hafvf_pymc.arguments import unknown
 
-    model = setup.model(lay_out(setup.task, 2, setup.length(None), np.random.default_rng(0)))
+    model = setup.unplayed(2)
     units, settled = model._units, {name: tier.parameter for name, tier in model._tiers.items()}
     drawn = dict(medians)
     for name, spread in spreads.items():

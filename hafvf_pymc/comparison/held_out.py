@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from hafvf_pymc.arguments import check_choice, check_count
 from hafvf_pymc.comparison.scores import Scores, refuse_impossible, responses
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.findings import listed
 from hafvf_pymc.fit import Fit
 from hafvf_pymc.model import Model
 from hafvf_pymc.replay import log_likelihood
-from hafvf_pymc.specification import check_choice
 
 _FEWEST_EFFECTIVE = 20  # below this, a subject's log score is off by more than about 0.2
 
@@ -73,8 +73,7 @@ def score_new_subjects(
             f"folds is {folds!r}, for {len(present)} subjects. Give from 2 folds up to one for "
             "each subject. For a single subject, use score_last_trials."
         )
-    if not (isinstance(samples, Integral) and samples >= 1):
-        raise InputError(f"samples is {samples!r}. Give a whole number from 1 up.")
+    check_count("samples", samples)
     dealt = sorted(present, key=trials.subjects.__getitem__)
     fits, tables, effective = [], [], {}
     for fold in range(folds):

@@ -87,7 +87,7 @@ class Chains:
         each = [sampler.inspect()["sample_stats"].to_dataset() for sampler in self._samplers]
         numeric = [name for name, values in each[0].items() if values.dtype.kind in "biuf"]
         joined = xr.concat([part[numeric].isel(draw=slice(draws)) for part in each], "chain")
-        return joined.assign_coords(chain=range(len(each)))
+        return joined.drop_attrs().assign_coords(chain=range(len(each)))
 
     def _paused(self) -> bool:
         return len(self._waiting) == len(self.points) and self.length >= self._goal

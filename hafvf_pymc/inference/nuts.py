@@ -1,7 +1,7 @@
 """NUTS by nutpie: pilot runs, the rest of the tuning, and draws until the chains converge."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -15,7 +15,8 @@ from hafvf_pymc.inference.progress import Progress
 if TYPE_CHECKING:
     from hafvf_pymc.inference.run import Settings
 
-type Result = tuple[dict[str, xr.Dataset], bool]
+# ArviZ's groups, and the entries of `Fit.run` that say how the run departed from its settings.
+type Result = tuple[dict[str, xr.Dataset], dict[str, Any]]
 
 _SHORTEST_TUNING = 60  # with less, the step size needs all of it
 _EARLY_LOOKS = (100, 200)  # for divergences
@@ -27,7 +28,6 @@ LENGTHS: tuple[int, ...] = (400, 500, 650, 800, 1000, 1300, 1600, 2000)
 def sample(
     density: Density, settings: "Settings", converged: Callable[[xr.Dataset], bool]
 ) -> Result:
-    """The posterior and the sampler's statistics, and whether Ctrl-C cut them short."""
     rng = np.random.default_rng(settings.random_seed)
     starts, tune = rng.uniform(-0.5, 0.5, (settings.chains, density.size)), settings.tune
     pilots = Pilots(density, Frame.first_guess(density), starts, rng, settings.cores)
@@ -80,9 +80,10 @@ def _draw(
                 raise
             found, interrupted = pilots.density.posterior(placed(draws)), True
         statistics = chains.statistics(draws)
-    statistics.attrs = {
+    events = {
+        "interrupted": interrupted,
         "extra_tune": pilots.extra_steps,
         "restarts": pilots.restarts,
         "final_target_accept": accept,
     }
-    return {"posterior": found, "sample_stats": statistics}, interrupted
+    return {"posterior": found, "sample_stats": statistics}, events

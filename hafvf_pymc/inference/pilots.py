@@ -14,6 +14,7 @@ SHARES = (0.15, 0.3)  # of the tuning steps
 _DEPTH = 4  # long paths are wasted in a poor frame
 _MOST_REPEATS = 3
 _FAR = 4.0  # sds of the log-density, which in a good frame is sqrt(dimensions/2)
+_MARGIN = 6.0  # nats beyond that, for the skew of the log-density in few dimensions
 _PROBES = 6  # draws at each end of a chain whose log-density is judged
 
 
@@ -44,16 +45,17 @@ class Pilots:
 
     def settle(self, rough: np.ndarray, length: int) -> None:
         """Repeat the pilot while chains still climb, as they do for long with precise data."""
+        far = _FAR * math.sqrt(self.density.size / 2) + _MARGIN
         for _ in range(_MOST_REPEATS):
-            density, far = self.frame.around(self.density), _FAR * math.sqrt(self.density.size / 2)
+            density = self.frame.around(self.density)
             early, late = (
                 np.array([np.mean([density(self.frame.locate(x))[0] for x in end]) for end in ends])
                 for ends in (rough[:, :_PROBES], rough[:, -_PROBES:])
             )
-            if late.max() - min(early.min(), late.min()) < far + _PROBES:
+            if late.max() - min(early.min(), late.min()) < far:
                 return
             # So far down there is no mass to find, only a plateau that takes long to leave.
-            behind = late < late.max() - far - _PROBES
+            behind = late < late.max() - far
             ahead, places = rough[~behind][:, rough.shape[1] // 4 :], rough[:, -1].copy()
             pool = ahead.reshape(-1, self.density.size)
             places[behind] = pool[self.rng.choice(len(pool), behind.sum())]

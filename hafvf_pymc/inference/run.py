@@ -8,20 +8,19 @@ import warnings
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.metadata import version
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import pymc as pm
-import xarray as xr
 
 from hafvf_pymc._version import __version__
+from hafvf_pymc.arguments import check_choice, check_count
 from hafvf_pymc.diagnostics import converged
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.fit import Fit
 from hafvf_pymc.inference import nuts
 from hafvf_pymc.inference.approximate import approximate
 from hafvf_pymc.inference.density import Density
-from hafvf_pymc.specification import check_choice
 
 if TYPE_CHECKING:
     from hafvf_pymc.model import Model
@@ -50,12 +49,8 @@ class Settings:
         given["cores"] = available_cores() if cores is None else cores
         given["random_seed"] = secrets.randbits(31) if random_seed is None else random_seed
         for name in ("draws", "tune", "chains", "cores", "random_seed"):
-            if name == "draws" and given[name] is None:
-                continue
-            least = 0 if name == "random_seed" else 1
-            if not isinstance(given[name], Integral) or given[name] < least:
-                raise InputError(f"{name} is {given[name]!r}. Give a whole number from {least} up.")
-            given[name] = int(given[name])
+            if not (name == "draws" and given[name] is None):
+                given[name] = check_count(name, given[name], 0 if name == "random_seed" else 1)
         if not (isinstance(accept := given["target_accept"], Real) and 0 < float(accept) < 1):
             raise InputError(f"target_accept is {accept!r}. Give one like 0.9.")
         check_choice("method", given["method"], ("nuts", "map", "laplace"))
@@ -77,24 +72,23 @@ class Settings:
 
 
 def run(model: "Model", settings: Settings) -> Fit:
-    model.learner.check_fittable()
-    if not any(tier.parameter.sampled for tier in model._tiers.values()):
-        raise InputError("Every parameter is fixed, so there is nothing to fit. Free at least one.")
+    model._check_fittable()
     started, cpu = time.perf_counter(), time.process_time()
-    groups, interrupted = _draws(model, settings)
+    groups, events = _draws(model, settings)
     libraries = ("pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy")
     record = asdict(settings) | {
         "draws": groups["posterior"].sizes["draw"],
         "until_converged": settings.draws is None and settings.by_nutpie,
         "seconds": time.perf_counter() - started,
         "cpu_seconds": time.process_time() - cpu,
-        "interrupted": interrupted,
+        "interrupted": False,
+        "extra_tune": 0,
+        "restarts": 0,
+        "final_target_accept": settings.target_accept,
+        **events,
         "versions": {"hafvf_pymc": __version__} | {name: version(name) for name in libraries},
     }
     del record["progressbar"]
-    tuning = groups["sample_stats"].attrs if "sample_stats" in groups else {}
-    plain = {"extra_tune": 0, "restarts": 0, "final_target_accept": settings.target_accept}
-    record |= {name: tuning.get(name, value) for name, value in plain.items()}
     fit = Fit._assemble(model, groups, record)
     if settings.method == "nuts" and (problems := fit._sampling_problems()):
         warnings.warn(
@@ -106,8 +100,7 @@ def run(model: "Model", settings: Settings) -> Fit:
     return fit
 
 
-def _draws(model: "Model", settings: Settings) -> tuple[dict[str, xr.Dataset], bool]:
-    """The groups, and whether Ctrl-C cut them short."""
+def _draws(model: "Model", settings: Settings) -> nuts.Result:
     if settings.method == "nuts" and settings.sampler == "pymc":
         trace = pm.sample(
             settings.fixed_draws,
@@ -123,11 +116,12 @@ def _draws(model: "Model", settings: Settings) -> tuple[dict[str, xr.Dataset], b
         )
         size = trace["posterior"].sizes
         groups = {name: trace[name].to_dataset() for name in ("posterior", "sample_stats")}
-        return groups, size["chain"] * size["draw"] < settings.chains * settings.fixed_draws
+        short = size["chain"] * size["draw"] < settings.chains * settings.fixed_draws
+        return groups, {"interrupted": short}
 
     settings.announce("Compiling, which is slow only the first time")
     spare = settings.cores // (settings.chains if settings.method == "nuts" else 1)
     density = Density(model, threads=max(1, min(spare, len(model.trials) // _FEWEST_PER_THREAD)))
     if settings.method != "nuts":
-        return {"posterior": approximate(density, settings)}, False
+        return {"posterior": approximate(density, settings)}, {}
     return nuts.sample(density, settings, partial(converged, model))

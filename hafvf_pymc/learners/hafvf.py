@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from hafvf_pymc.arguments import check_choice
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.kernel import layout
 from hafvf_pymc.kernel.op import KernelOp
@@ -19,7 +20,6 @@ from hafvf_pymc.kernel.step import CONVERGED_STEP, EXPLAIN, STEP, workspace
 from hafvf_pymc.learners import hafvf_filter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition
 from hafvf_pymc.parameters import POSITIVE, Parameter
-from hafvf_pymc.specification import check_choice
 from hafvf_pymc.units import Unit
 
 MU0 = Parameter(

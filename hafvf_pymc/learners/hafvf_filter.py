@@ -11,11 +11,11 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import Variable
 
+from hafvf_pymc.arguments import unknown
 from hafvf_pymc.eager import Eager
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.learners.base import Feedback, Tensor, Tensors
 from hafvf_pymc.learners.scan import scan_states, transitions
-from hafvf_pymc.specification import unknown
 
 if TYPE_CHECKING:
     from hafvf_pymc.learners.hafvf import HAFVF

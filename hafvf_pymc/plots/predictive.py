@@ -8,7 +8,6 @@ Every function here takes:
 """
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from hafvf_pymc.arguments import check_count
 from hafvf_pymc.checks import statistics, targets
 from hafvf_pymc.checks.behaviour import Check, Source
 from hafvf_pymc.errors import InputError
@@ -95,9 +95,7 @@ def change_curve(
             the changes are those of `target`.
         before, after: how many trials to show on each side.
     """
-    for name, value in {"before": before, "after": after}.items():
-        if not (isinstance(value, Integral) and value >= 0):
-            raise InputError(f"{name} is {value!r}. Give a whole number of trials, from 0 up.")
+    before, after = check_count("before", before, 0), check_count("after", after, 0)
     check, prob = Check(source, subject), _probability(prob)
     if changes is not None:
         targets.need_real_course(check, changes)

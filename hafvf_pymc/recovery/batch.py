@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from hafvf_pymc._version import __version__
+from hafvf_pymc.arguments import check_count, unknown
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.files import atomic_write
 from hafvf_pymc.inference.run import Settings, available_cores
@@ -20,10 +19,7 @@ from hafvf_pymc.recovery.replicate import Replicate
 from hafvf_pymc.recovery.runner import run_jobs
 from hafvf_pymc.recovery.store import Result, Store
 from hafvf_pymc.simulation.simulate import Setup
-from hafvf_pymc.simulation.template import lay_out
-from hafvf_pymc.specification import unknown
 from hafvf_pymc.tables.export import write_table
-from hafvf_pymc.tasks.base import check_count
 
 SAMPLING = {"draws": 400, "tune": 300, "chains": 2}
 _FIT_DEFAULTS = dict(Model.fit.__kwdefaults__ or {})
@@ -66,7 +62,7 @@ class Batch:
         if executor is not None and workers is not None:
             raise InputError("An executor has its own workers. Leave out one of the two.")
         workers = available_cores() if workers is None else check_count("workers", workers)
-        whole = {**design, "sampling": options, "version": __version__}
+        whole = {**design, "sampling": options}
         store = Store(out, whole, None if random_seed is None else checked.random_seed, outputs)
         return cls(store, options, executor, workers, progressbar)
 
@@ -119,6 +115,8 @@ def doubts_about(fits: pd.DataFrame) -> list[str]:
         )
     if (fits["error"].isna() & fits["draws"].isna()).any():
         doubts.append("The fits are approximate: a first look, not figures to report.")
+    if len(versions := fits["version"].dropna().unique()) > 1:
+        doubts.append(f"The fits were made by several versions: {', '.join(versions)}.")
     if slow := int(fits["too_slow"].sum()):
         doubts.append(f"{slow} responses were slower than max_rt and left out; raise max_rt.")
     return doubts
@@ -126,11 +124,9 @@ def doubts_about(fits: pd.DataFrame) -> list[str]:
 
 def specification(setup: Setup, subjects: int, trials: int, *, fitted: bool) -> dict[str, Any]:
     """The setup with all defaults spelled out. Refuses one that could not run."""
-    model = setup.model(lay_out(setup.task, subjects, trials, np.random.default_rng(0)))
+    model = setup.unplayed(subjects, trials)
     if fitted:
-        model.learner.check_fittable()
-        if not any(tier.parameter.sampled for tier in model._tiers.values()):
-            raise InputError("Every parameter is fixed, so there is nothing to fit. Free one.")
+        model._check_fittable()
     return model._specification()
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 
+from hafvf_pymc.arguments import check_count
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate, scores
@@ -23,7 +24,6 @@ from hafvf_pymc.recovery.batch import Batch, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.simulate import Setup
 from hafvf_pymc.tasks import Task
-from hafvf_pymc.tasks.base import check_count
 
 FALSE_ALARMS = 0.05  # the chance that a sound model has any quantity flagged
 _FILES = ("calibration.csv", "ranks.csv", "fits.csv", "calibration.png")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from hafvf_pymc.arguments import check_choice, check_count, unknown
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
@@ -17,9 +18,7 @@ from hafvf_pymc.recovery import plots, replicate
 from hafvf_pymc.recovery.batch import Batch, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.simulate import Setup
-from hafvf_pymc.specification import check_choice, unknown
 from hafvf_pymc.tasks import Task
-from hafvf_pymc.tasks.base import check_count
 
 _FILES = ("confusion.csv", "scores.csv", "fits.csv", "confusion.png")
 _PARTS = ("learner", "response", "priors")

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.arguments import check_choice, check_count
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.fit import Fit
 from hafvf_pymc.learners.base import Learner
@@ -20,9 +21,7 @@ from hafvf_pymc.recovery.batch import Batch, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.population import fitted_values
 from hafvf_pymc.simulation.simulate import Setup
-from hafvf_pymc.specification import check_choice
 from hafvf_pymc.tasks import Task
-from hafvf_pymc.tasks.base import check_count
 
 _TABLES = ("recovery.csv", "recovery_group.csv", "estimates.csv", "fits.csv", "trade_offs.csv")
 _PLOTS = ("recovery.png", "trade_offs.png", "sizes.png")

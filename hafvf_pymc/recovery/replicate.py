@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hafvf_pymc._version import __version__
 from hafvf_pymc.errors import FitWarning
 from hafvf_pymc.fit import Fit
 from hafvf_pymc.recovery.store import Result
@@ -48,8 +49,9 @@ class Replicate:
             fit = model.fit(**self.sampling, random_seed=int(rng.integers(2**31)))
             if fit.run["interrupted"]:
                 raise KeyboardInterrupt
-            figures = {name: fit._sampling_report[1].get(name, np.nan) for name in FIGURES}
+            figures: Result = {name: fit._sampling_report[1].get(name, np.nan) for name in FIGURES}
             figures |= {"too_slow": too_slow, "seconds": fit.run["seconds"]}
+            figures["version"] = __version__
             return {"figures": figures, **self.measure(study, fit, rng)}
 
     def _within_deadline(self, study: Study) -> tuple[Study, int]:

@@ -10,6 +10,8 @@ from typing import Any
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.files import atomic_write, check_writable
 
+FORMAT_VERSION = 1
+
 type Result = dict[str, Any]  # plain data; that of a failed job is {"error": text}
 
 
@@ -36,9 +38,12 @@ class Store:
         self.random_seed: int = random_seed
         if self.folder is None:
             return
-        design = json.loads(json.dumps({**design, "random_seed": random_seed}, default=repr))
+        design = {"format": FORMAT_VERSION, **design, "random_seed": random_seed}
+        design = json.loads(json.dumps(design, default=repr))
         if earlier is None:
             self._claim(self.folder, design, outputs)
+        elif earlier.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"{self.folder} is from a newer hafvf_pymc. Upgrade to resume it.")
         elif changed := [key for key in design if design[key] != earlier.get(key)]:
             raise InputError(
                 f"{self.folder} holds a run that differs in its {' and '.join(changed)}; see its "

@@ -96,16 +96,15 @@ def _inference(fit: Fit) -> Iterator[str]:
 
 def _sampling(fit: Fit, seed: str) -> Iterator[str]:
     run, size, figures = fit.run, fit.idata["posterior"].sizes, fit._sampling_report[1]
-    accept = run.get("final_target_accept", run["target_accept"])
-    tune = run["tune"] + run.get("extra_tune", 0)
+    accept, tune = run["final_target_accept"], run["tune"] + run["extra_tune"]
     yield (
         f"The posterior was sampled by the No-U-Turn sampler of {run['sampler']}, in "
         f"{size['chain']} chain{'s' * (size['chain'] > 1)} of {size['draw']:,} draws after "
         f"{tune:,} tuning steps (target acceptance {accept:g}, {seed})."
     )
-    if run.get("restarts"):
+    if run["restarts"]:
         yield "Chains that fell far behind in tuning were restarted from draws of the others."
-    if run.get("until_converged"):
+    if run["until_converged"]:
         yield "The chains were lengthened in steps until R-hat and ESS met their targets, if ever."
     if run["interrupted"]:
         yield "Sampling was interrupted before its planned end."

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.arguments import check_choice
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.parameters import POSITIVE, Parameter
 from hafvf_pymc.responses.base import LAPSE, Response, Situation
-from hafvf_pymc.specification import check_choice
 from hafvf_pymc.trials import Trials
 
 REPORT_NOISE = Parameter(

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.arguments import check_choice
 from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.parameters import Parameter
 from hafvf_pymc.responses.base import LAPSE, Response, Situation, pick
-from hafvf_pymc.specification import check_choice
 
 INVERSE_TEMPERATURE = Parameter(
     "inverse_temperature",

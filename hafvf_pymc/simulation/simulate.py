@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hafvf_pymc.arguments import check_count
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.learners.hafvf import HAFVF
@@ -22,7 +23,6 @@ from hafvf_pymc.simulation.play import play
 from hafvf_pymc.simulation.population import doubt_units, fitted_values, given_values
 from hafvf_pymc.simulation.template import as_table, lay_out
 from hafvf_pymc.tasks import Task, TwoStep, named
-from hafvf_pymc.tasks.base import check_count
 from hafvf_pymc.trials import Trials
 
 if TYPE_CHECKING:
@@ -153,6 +153,11 @@ class Setup:
         return Model(
             trials, self.learner, self.response, priors=chosen, outcome_scale=self.outcome_scale
         )
+
+    def unplayed(self, subjects: int, trials: int | None = None) -> Model:
+        """The model of a study that nobody has played, for its settled priors and its units."""
+        rng = np.random.default_rng(0)
+        return self.model(lay_out(self.task, subjects, self.length(trials), rng))
 
     def run(
         self,

@@ -5,20 +5,11 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 import numpy as np
-from scipy.signal import lfilter
 
+from hafvf_pymc.arguments import check_choice, check_count, check_number
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.specification import check_choice
 from hafvf_pymc.tables.labels import as_label, listed
-from hafvf_pymc.tasks.base import (
-    Columns,
-    Task,
-    check_count,
-    check_number,
-    pay_binary,
-    reflect,
-    settle_range,
-)
+from hafvf_pymc.tasks.base import Columns, Task, pay_binary, reflect, settle_range
 from hafvf_pymc.trials import Trials
 
 
@@ -157,9 +148,11 @@ class Restless(Task):
     def hidden(
         self, subjects: int, trials: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, Columns]:
-        steps = rng.normal(0, self.drift, (subjects, trials, self.options))
-        steps[:, 0] *= self._spread / self.drift
-        return self.centre + lfilter([1], [1, -self.persistence], steps, axis=1), {}
+        walk = rng.normal(0, self.drift, (subjects, trials, self.options))
+        walk[:, 0] *= self._spread / self.drift
+        for trial in range(1, trials):
+            walk[:, trial] += self.persistence * walk[:, trial - 1]
+        return self.centre + walk, {}
 
     def pay(self, means: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(means, self.sd)

@@ -1,7 +1,6 @@
 """What a task is: hidden means that change over trials, and payoffs drawn around them."""
 
 import math
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -126,23 +125,6 @@ def pay_binary(
 def reflect(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """Folds a free random walk into one that bounces between two limits."""
     return high - abs((values - low) % (2 * (high - low)) - (high - low))
-
-
-def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    if (
-        not isinstance(value, Integral)
-        or isinstance(value, bool)
-        or not least <= int(value) <= most
-    ):
-        end = "up" if math.isinf(most) else f"to {most:,}"
-        raise InputError(f"{name} is {value!r}. Give a whole number from {least} {end}.")
-    return int(value)
-
-
-def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> None:
-    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
-        span = f" from {low:g} " + ("up" if math.isinf(high) else f"to {high:g}")
-        raise InputError(f"{name} is {value!r}. Give a number{span * math.isfinite(low)}.")
 
 
 def settle_range(task: Task, name: str) -> tuple[float, float]:

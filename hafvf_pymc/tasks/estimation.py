@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hafvf_pymc.tasks.base import Columns, Task, check_number, reflect, settle_range
+from hafvf_pymc.arguments import check_number
+from hafvf_pymc.tasks.base import Columns, Task, reflect, settle_range
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,13 @@ import re
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.arguments import check_choice, check_number
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.specification import check_choice
 from hafvf_pymc.tables.grid import FileFormat
 from hafvf_pymc.tables.labels import listed
 from hafvf_pymc.tables.sources import load_table
-from hafvf_pymc.tasks.base import Columns, Task, check_number, numbers, pay_binary, settle_range
+from hafvf_pymc.tables.table import Table
+from hafvf_pymc.tasks.base import Columns, Task, numbers, pay_binary, settle_range
 from hafvf_pymc.trials import Trials
 from hafvf_pymc.units import Units
 
@@ -21,12 +22,13 @@ _PLAYED = ("subject", "choice", "outcome", "rt", "report", "state", "second_choi
 
 
 class Schedule(Task):
-    """Your own task, with one row per trial in the order of play. Every subject gets the same.
+    """Your own task, with one row per trial. Every subject gets the same.
 
     The table has, for each option, `payoff_<option>` (paid as it stands), `probability_<option>`
     (the chance of a win) or `mean_<option>` (with `sd`). For estimates, it has one column `payoff`,
     `probability` or `mean`. Optional 0/1 columns: `offered_<option>`, and `reset` on trials that
-    start anew. Other columns are copied into the simulated table.
+    start anew. Rows are played in the order of `trial`, or as they stand if there is no such column
+    or its count restarts. Other columns are copied into the simulated table.
 
     Args:
         table: a DataFrame, or a file as `read_trials` takes it.
@@ -47,7 +49,7 @@ class Schedule(Task):
         self.sd, self.outcomes, self.feedback = sd, outcomes, feedback
         low, high = settle_range(self, "outcomes")
         source = load_table(table, FileFormat({"trial", "reset", *_KINDS}))
-        frame = pd.DataFrame({name: source.covariate(name) for name in source.headers})
+        frame = _in_order(source)
         self._kind, named = _value_columns(frame)
         self._labels = tuple(named)
         if (self._kind == "mean") != (sd is not None):
@@ -68,7 +70,7 @@ class Schedule(Task):
         self._means = values
         dropped = {"trial", *named.values()}
         self._columns = {name: frame[name].to_numpy() for name in frame if name not in dropped}
-        self._digest = hashlib.sha256(frame.to_csv().encode()).hexdigest()[:12]
+        self._digest = hashlib.sha256(frame.to_csv(index=False).encode()).hexdigest()[:12]
 
     def __repr__(self) -> str:
         return (
@@ -121,6 +123,26 @@ class Schedule(Task):
         return self.hidden(1, trials.trial.max(), rng)[0][0, trials.trial - 1][:, order], {}
 
 
+def _in_order(source: Table) -> pd.DataFrame:
+    """The rows in the order of play, with the columns that have a meaning in lower case."""
+    frame = pd.DataFrame({name: source.covariate(name) for name in source.headers})
+    frame = frame.rename(
+        columns=lambda name: re.sub(r"(?i)^(trial$|reset$|offered_)", lambda m: m[0].lower(), name)
+    )
+    if (twice := frame.columns.duplicated()).any():
+        raise InputError(f"The schedule has two columns {frame.columns[twice][0]!r}. Keep one.")
+    if "trial" not in frame:
+        return frame
+    column = source.require("trial", "trial")
+    counter = source.numbers(column)
+    source.refuse(column, np.isnan(counter), "gives no trial number. Fill it in")
+    if len(np.unique(counter)) == len(counter):
+        return frame.iloc[np.argsort(counter)]
+    astray = (np.diff(counter, prepend=-np.inf) <= 0) & (counter > counter.min())
+    source.refuse(column, astray, "is out of order, or a duplicate. Sort or renumber the trials")
+    return frame
+
+
 def _value_columns(frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
     """The kind of schedule, and the column of each option."""
     found = {}
@@ -139,13 +161,13 @@ def _value_columns(frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
 def _offered(frame: pd.DataFrame, labels: tuple[str, ...]) -> np.ndarray:
     """Check the 0/1 columns, and give every option a column of offers if any has one."""
     offers = [f"offered_{label}" for label in labels]
-    given = [name for name in frame if name.lower().startswith(("offered_", "reset"))]
+    given = [name for name in frame if name == "reset" or name.startswith("offered_")]
     for name in given:
         if name not in (*offers, "reset"):
-            raise InputError(f"Rename the column {name!r} to one of {listed([*offers, 'reset'])}.")
+            raise InputError(f"Rename the column {name!r} to one of {listed(offers)}.")
         flags = frame[name].astype(str).str.lower().str.removesuffix(".0")
         if not (valid := flags.isin(["0", "1", "false", "true"])).all():
-            raise InputError(f"Column {name!r} must be 0 or 1 in data row {valid.argmin() + 1}.")
+            raise InputError(f"Column {name!r} must be 0 or 1 in data row {valid.idxmin() + 1}.")
         frame[name] = flags.isin(["1", "true"]).astype(int)
     if not set(offers) & set(given):
         return np.ones((len(frame), len(labels)), bool)
@@ -153,5 +175,6 @@ def _offered(frame: pd.DataFrame, labels: tuple[str, ...]) -> np.ndarray:
         frame[name] = frame.get(name, 1)
     offered = frame[offers].to_numpy(bool)
     if not (some := offered.any(axis=1)).all():
-        raise InputError(f"Nothing is on offer in data row {some.argmin() + 1}. Offer an option.")
+        row = frame.index[some.argmin()] + 1
+        raise InputError(f"Nothing is on offer in data row {row}. Offer an option.")
     return offered

@@ -29,6 +29,12 @@ def test_a_folder_keeps_its_seed_and_refuses_another_design(tmp_path):
         Store(tmp_path, {"size": 2})
 
 
+def test_a_folder_from_a_newer_version_is_explained(tmp_path):
+    (tmp_path / "design.json").write_text('{"format": 99}')
+    with pytest.raises(hv.InputError, match="Upgrade"):
+        Store(tmp_path, {})
+
+
 def test_a_failure_or_a_dead_process_ends_only_its_own_job():
     broken = {"job1": partial(int, "many"), "job2": partial(os._exit, 1)}
     results = run(JOBS | broken, Store(None, {}), workers=2)

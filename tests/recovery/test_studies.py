@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import LocalCluster
-from loky import ProcessPoolExecutor
 from pandas.testing import assert_frame_equal
 
 import hafvf_pymc as hv
@@ -40,9 +39,8 @@ def test_results_do_not_depend_on_where_the_fits_run():
     def estimates(**where):
         return hv.recover("reversal", DELTA, trials=10, replicates=2, **SMALL | where).estimates
 
-    # In new processes: one that has run other tests may compile its sums in another order.
-    with ProcessPoolExecutor(1) as alone:
-        here = estimates(workers=None, executor=alone)
+    # With empty caches, this process has compiled the model, and the others load it from disk.
+    here = estimates()
     assert_frame_equal(estimates(workers=2), here)
     with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
         assert_frame_equal(estimates(workers=None, executor=cluster.scheduler_address), here)
@@ -66,3 +64,13 @@ def test_the_confusion_matrix_counts_the_winners(no_sampling):
     found = hv.recover_models("reversal", models, trials=20, replicates=2, **SMALL)
     assert found.table("counts").to_numpy().tolist() == [[2, 0], [0, 2]]
     assert found.plot().table.loc["stays", "stays"] == 1
+
+
+def test_a_run_resumes_after_an_upgrade_and_says_so(tmp_path, monkeypatch, no_sampling):
+    design = {"trials": 5, "out": tmp_path, **SMALL}
+    first = hv.recover("reversal", DELTA, **design).estimates
+    monkeypatch.setattr("hafvf_pymc.recovery.replicate.__version__", "99")
+    with pytest.warns(hv.FitWarning, match="several versions"):
+        later = hv.recover("reversal", DELTA, replicates=2, **design)
+    assert list(later.fits["version"]) == [hv.__version__, "99"]
+    assert_frame_equal(later.estimates.query("replicate == 1"), first)

@@ -83,6 +83,27 @@ def test_a_schedule_is_played_as_written():
 
 
 @pytest.mark.parametrize(
+    ("counter", "played"), [([3, 1, 4, 2], [20, 40, 10, 30]), ([1, 2, 1, 2], [10, 20, 30, 40])]
+)
+def test_a_schedule_follows_its_trial_numbers(counter, played):
+    task = hv.tasks.Schedule(pd.DataFrame({"Trial": counter, "Payoff": [10, 20, 30, 40]}))
+    table = hv.simulate(task, hv.RescorlaWagner(), subjects=1, random_seed=1)
+    assert list(table["outcome"]) == played and "Trial" not in table
+
+
+def test_a_schedule_with_a_duplicate_trial_is_refused():
+    with pytest.raises(hv.InputError, match=r"index 2.*duplicate"):
+        hv.tasks.Schedule(pd.DataFrame({"trial": [1, 2, 2, 3], "payoff": 1}))
+
+
+def test_a_restless_mean_keeps_its_spread_and_its_persistence():
+    task = hv.tasks.Restless(drift=3, persistence=0.8)
+    means = task.hidden(2000, 20, np.random.default_rng(0))[0]
+    assert means.std(axis=(0, 2)) == pytest.approx(5, rel=0.05)
+    assert np.corrcoef(means[:, 9].ravel(), means[:, 10].ravel())[0, 1] == pytest.approx(0.8, 0.02)
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"task": "revesal"}, "Did you mean 'reversal'"),
