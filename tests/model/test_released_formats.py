@@ -1,0 +1,23 @@
+"""Fits that released versions saved. These files are never made again."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import hafvf_pymc as hv
+from hafvf_pymc.storage import FORMAT_VERSION
+
+
+@pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_saved_fit_gives_what_it_gave_when_fresh(version):
+    path = Path(__file__).parents[1] / "reference" / f"fit_format_{version}.nc"
+    fit, expected = hv.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert fit.model.trials.describe().splitlines()[:5] == expected["description"]
+    assert fit.model.prior_table()["prior"].to_dict() == expected["priors"]
+    assert fit.summary()["mean"].to_dict() == pytest.approx(expected["means"])
+    assert list(fit.trajectories("all", draws=5)["value"]) == pytest.approx(expected["values"])
+    assert fit.loo().elpd == pytest.approx(expected["elpd"])
+    stays = hv.plots.stay_probability(fit).table
+    assert list(stays["predicted"]) == pytest.approx(expected["predicted"])
