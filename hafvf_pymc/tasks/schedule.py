@@ -10,7 +10,7 @@ import pandas as pd
 from hafvf_pymc.arguments import check_choice, check_number
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.grid import FileFormat
-from hafvf_pymc.tables.labels import listed
+from hafvf_pymc.tables.labels import listed, natural_key
 from hafvf_pymc.tables.sources import load_table
 from hafvf_pymc.tables.table import Table
 from hafvf_pymc.tasks.base import Columns, Task, numbers, pay_binary, settle_range
@@ -126,9 +126,7 @@ class Schedule(Task):
 def _in_order(source: Table) -> pd.DataFrame:
     """The rows in the order of play, with the columns that have a meaning in lower case."""
     frame = pd.DataFrame({name: source.covariate(name) for name in source.headers})
-    frame = frame.rename(
-        columns=lambda name: re.sub(r"(?i)^(trial$|reset$|offered_)", lambda m: m[0].lower(), name)
-    )
+    frame = frame.rename(columns=_plain_name)
     if (twice := frame.columns.duplicated()).any():
         raise InputError(f"The schedule has two columns {frame.columns[twice][0]!r}. Keep one.")
     if "trial" not in frame:
@@ -143,11 +141,17 @@ def _in_order(source: Table) -> pd.DataFrame:
     return frame
 
 
+def _plain_name(header: str) -> str:
+    if header.lower() in ("trial", "reset"):
+        return header.lower()
+    return re.sub(r"(?i)^offered[_ ]", "offered_", header)
+
+
 def _value_columns(frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
     """The kind of schedule, and the column of each option."""
     found = {}
     for kind in _KINDS:
-        matches = (re.fullmatch(rf"{kind}(?:_(.+))?", name, re.IGNORECASE) for name in frame)
+        matches = (re.fullmatch(rf"{kind}(?:[_ ](.+))?", name, re.IGNORECASE) for name in frame)
         if named := {match[1] or "outcome": match[0] for match in matches if match}:
             found[kind] = named
     if len(found) != 1:
@@ -155,7 +159,8 @@ def _value_columns(frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
             "A schedule needs columns of exactly one kind: payoff_<option>, probability_<option> "
             f"or mean_<option>. This one has {listed(frame.columns, 30)}."
         )
-    return found.popitem()
+    kind, named = found.popitem()
+    return kind, {label: named[label] for label in sorted(named, key=natural_key)}
 
 
 def _offered(frame: pd.DataFrame, labels: tuple[str, ...]) -> np.ndarray:

@@ -76,7 +76,8 @@ def test_tasks_pay_as_they_say():
 
 
 def test_a_schedule_is_played_as_written():
-    schedule = pd.DataFrame({"payoff_x": [1, 2, 3], "payoff_y": [4, 5, 6], "offered_y": [1, 0, 1]})
+    schedule = pd.DataFrame({"Payoff y": [4, 5, 6], "payoff_x": [1, 2, 3], "Offered y": [1, 0, 1]})
+    assert hv.tasks.Schedule(schedule).labels == ("x", "y")
     table = hv.simulate(hv.tasks.Schedule(schedule), subjects=20, random_seed=1)
     assert (table["outcome"] == table["trial"] + 3 * (table["choice"] == "y")).all()
     assert set(table.loc[table["trial"] == 2, "choice"]) == {"x"}
