@@ -131,4 +131,5 @@ def specification(setup: Setup, subjects: int, trials: int, *, fitted: bool) -> 
 
 
 def headline(what: str, fits: pd.DataFrame) -> str:
-    return "\n".join([f"{what}, from {fits['error'].isna().sum()} fits", *doubts_about(fits)])
+    count = fits["error"].isna().sum()
+    return "\n".join([f"{what}, from {count} fit{'s' * int(count != 1)}", *doubts_about(fits)])

@@ -24,6 +24,7 @@ from hafvf_pymc.simulation.simulate import Setup
 from hafvf_pymc.tasks import Task
 
 _TABLES = ("recovery.csv", "recovery_group.csv", "estimates.csv", "fits.csv", "trade_offs.csv")
+_ENOUGH_STUDIES = 10
 _PLOTS = ("recovery.png", "trade_offs.png", "sizes.png")
 
 
@@ -155,11 +156,20 @@ class Recovery:
 
     def __repr__(self) -> str:
         table = self.table().to_string(float_format="{:.3g}".format)
-        return f"{headline('Parameter recovery', self.fits)}\n{table}"
+        return f"{self._headline()}\n{table}"
 
     def _repr_html_(self) -> str:
         table = self.table().to_html(float_format="{:.3g}".format)
-        return f"<p>{escape(headline('Parameter recovery', self.fits))}</p>{table}"
+        return f"<p>{escape(self._headline())}</p>{table}"
+
+    def _headline(self) -> str:
+        text = headline("Parameter recovery", self.fits)
+        if self.estimates["replicate"].nunique() >= _ENOUGH_STUDIES:
+            return text
+        return (
+            f"{text}\nThese figures are rough, as the subjects of a study share one group. "
+            f"Report them from {_ENOUGH_STUDIES} or more replicates."
+        )
 
     @property
     def _sizes(self) -> list[tuple[int, int]]:

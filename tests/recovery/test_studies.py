@@ -72,5 +72,6 @@ def test_a_run_resumes_after_an_upgrade_and_says_so(tmp_path, monkeypatch, no_sa
     monkeypatch.setattr("hafvf_pymc.recovery.replicate.__version__", "99")
     with pytest.warns(hv.FitWarning, match="several versions"):
         later = hv.recover("reversal", DELTA, replicates=2, **design)
+    assert "from 2 fits" in repr(later) and "rough" in repr(later)
     assert list(later.fits["version"]) == [hv.__version__, "99"]
     assert_frame_equal(later.estimates.query("replicate == 1"), first)
