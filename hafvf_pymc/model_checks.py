@@ -118,7 +118,8 @@ def uninformed(information: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             False,
             f"the data say little about {names}: the posterior keeps that much of the prior's sd",
-            "These estimates mostly repeat the prior. Do not interpret them, or fix them.",
+            "These estimates mostly repeat the prior, so do not interpret them. Fixing one can "
+            "make the others look surer than they are.",
         )
 
 

@@ -38,9 +38,9 @@ def true_against_estimated(estimates: pd.DataFrame) -> Plot:
         panel.set_title(f"{as_text(name)}\n{r}coverage {scores['coverage']:.0%}", fontsize=9)
         panel.set(xlabel="true", ylabel="posterior median")
     first, studies = estimates.iloc[0], estimates["replicate"].nunique()
-    caption(
-        figure, f"{_studies(studies)} of {first['subjects']} subjects × {first['trials']} trials"
-    )
+    title = f"{_studies(studies)} of {first['subjects']} subjects × {first['trials']} trials"
+    pooled = studies > 1 and estimates["subject"].nunique() > 1
+    caption(figure, title + "; r is within a study" * pooled)
     figure.table = estimates
     return figure
 
