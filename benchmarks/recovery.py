@@ -1,50 +1,75 @@
 """The studies of docs/recovery.md, printed as Markdown. Each resumes from results/."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from real_fits import markdown
 
 import hafvf_pymc as hv
+from hafvf_pymc.recovery.scores import score
 
 BRIEF = {"chains": 2, "tune": 150, "draws": 250}
 SHORT = {"chains": 2, "tune": 100, "draws": 150}
+STUDIES_IN_FULL, STUDIES_REDUCED = 20, 10
+FIXED = {"alpha0": 3, "beta0": 0.875}  # the priors' medians, for outcomes of 0 and 1
+SHARED = {"alpha0": 3, "beta0": "shared", "phi0_weight": "shared"}
+COLUMNS = ["correlation", "bias", "coverage", "coverage_se"]
 
 
 def shown(table: pd.DataFrame) -> str:
-    return markdown(table.map("{:.2g}".format).replace("nan", ""), table.index.name)
+    return markdown(table.map("{:.3g}".format).replace("nan", ""), table.index.name)
 
 
-def parameters(task: str, replicates: int, **run) -> None:
-    found = hv.recover(task, subjects=30, trials=200, replicates=replicates, sampling=BRIEF, **run)
+def recover(task: str, replicates: int, **options):
+    size = {"subjects": 30, "trials": 200, "replicates": replicates}
+    found = hv.recover(task, sampling=BRIEF, **size, **options)
     print(found, end="\n\n")
-    print(shown(found.table()[["correlation", "rank_correlation", "bias", "coverage"]]))
+    return found
+
+
+def in_full(task: str, **run) -> None:
+    found = recover(task, STUDIES_IN_FULL, **run)
+    print(shown(found.table()[COLUMNS]), shown(found.table("group")[COLUMNS]), sep="\n")
     print(shown(found.trade_offs()))
 
 
-def bandit(**run) -> None:
-    parameters("reversal", 2, **run)
+def reduced(task: str, priors: dict, full: str, out: Path, **run) -> None:
+    """The first studies of `full`, whose subjects differ in everything, with fewer free values."""
+    whole = recover(task, STUDIES_IN_FULL, out=out.with_name(full), **run).estimates
+    fewer = recover(task, STUDIES_REDUCED, priors=priors, true_priors={}, out=out, **run).table()
+    same = score(whole[whole["replicate"] <= STUDIES_REDUCED]).droplevel(["subjects", "trials"])
+    print(shown(fewer[COLUMNS].join(same[COLUMNS], rsuffix=", all free")))
 
 
-def estimation(**run) -> None:
-    parameters("change-point", 3, **run)
-
-
-def calibration(**run) -> None:
-    found = hv.calibrate("change-point", subjects=6, trials=30, sampling=SHORT, **run)
+def calibration(task: str, subjects: int, trials: int, **run) -> None:
+    found = hv.calibrate(task, subjects=subjects, trials=trials, sampling=SHORT, **run)
     print(found, end="\n\n")
 
 
 def confusion(**run) -> None:
     learners = {"HAFVF": hv.HAFVF(), "Rescorla–Wagner": hv.RescorlaWagner(), "Kalman": hv.Kalman()}
-    size = {"subjects": 8, "trials": 100, "replicates": 5}
+    size = {"subjects": 8, "trials": 100, "replicates": 20}
     found = hv.recover_models("reversal", learners, sampling=SHORT, **size, **run)
     print(found, end="\n\n")
     print(markdown(found.table("counts"), "made the data"))
+    elpd = found.scores.pivot_table("elpd", ["simulated", "replicate"], "fitted")
+    lead = elpd.apply(lambda row: row[row.name[0]] - row.drop(row.name[0]).max(), axis=1)
+    print("The true learner's lead in elpd:\n")
+    print(shown(lead.groupby("simulated").agg(["min", "median"])))
 
 
-STUDIES = {each.__name__: each for each in (bandit, estimation, calibration, confusion)}
+STUDIES = {
+    "bandit": partial(in_full, "reversal"),
+    "estimation": partial(in_full, "change-point"),
+    "bandit_fixed": partial(reduced, "reversal", FIXED, "bandit"),
+    "bandit_fixed_weight": partial(reduced, "reversal", FIXED | {"phi0_weight": 15}, "bandit"),
+    "estimation_shared": partial(reduced, "change-point", SHARED, "estimation"),
+    "bandit_calibration": partial(calibration, "reversal", 8, 100),
+    "estimation_calibration": partial(calibration, "change-point", 6, 30),
+    "confusion": confusion,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
