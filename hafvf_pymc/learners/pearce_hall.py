@@ -18,7 +18,7 @@ SALIENCE = Parameter(
     domain=POSITIVE,
     precision=2.0,
     # The rate then never meets its cap, whose kink stalls the sampler.
-    if_binary=(("bounds", (0.0, 1.0)),),
+    if_binary=(("bounds", (0.0, 1.0)), ("log", False)),
     description="learning rate per unit of associability",
 )
 ASSOCIABILITY_RATE = Parameter(

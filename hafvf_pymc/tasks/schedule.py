@@ -166,10 +166,10 @@ def _value_columns(frame: pd.DataFrame) -> tuple[str, dict[str, str]]:
 def _offered(frame: pd.DataFrame, labels: tuple[str, ...]) -> np.ndarray:
     """Check the 0/1 columns, and give every option a column of offers if any has one."""
     offers = [f"offered_{label}" for label in labels]
-    given = [name for name in frame if name == "reset" or name.startswith("offered_")]
+    given = [name for name in frame if name.lower().startswith(("offered_", "reset"))]
     for name in given:
         if name not in (*offers, "reset"):
-            raise InputError(f"Rename the column {name!r} to one of {listed(offers)}.")
+            raise InputError(f"Rename the column {name!r} to one of {listed([*offers, 'reset'])}.")
         flags = frame[name].astype(str).str.lower().str.removesuffix(".0")
         if not (valid := flags.isin(["0", "1", "false", "true"])).all():
             raise InputError(f"Column {name!r} must be 0 or 1 in data row {valid.idxmin() + 1}.")

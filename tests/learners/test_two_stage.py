@@ -75,7 +75,9 @@ def test_gradient_of_the_whole_model(table, response):
         step = {k: rng.normal(0, 1e-6, np.shape(v)) for k, v in point.items()}
         ahead, behind = (logp({k: v + s * step[k] for k, v in point.items()}) for s in (1, -1))
         along = found @ np.concatenate([np.ravel(each) for each in step.values()])
-        assert_allclose(along, (ahead - behind) / 2, rtol=1e-4, atol=3e-10)
+        # Thompson's quadrature has an error of its own.
+        slack = {"rtol": 1e-4, "atol": 3e-10} if isinstance(response, hv.Thompson) else {}
+        assert_allclose(along, (ahead - behind) / 2, **{"rtol": 1e-5} | slack)
 
 
 def test_transitions_default_to_their_frequencies(table):

@@ -97,6 +97,11 @@ def test_a_schedule_with_a_duplicate_trial_is_refused():
         hv.tasks.Schedule(pd.DataFrame({"trial": [1, 2, 2, 3], "payoff": 1}))
 
 
+def test_a_misspelt_reset_in_a_schedule_is_refused():
+    with pytest.raises(hv.InputError, match="Rename the column 'resets'"):
+        hv.tasks.Schedule(pd.DataFrame({"payoff": [1, 2], "resets": [0, 1]}))
+
+
 def test_a_restless_mean_keeps_its_spread_and_its_persistence():
     task = hv.tasks.Restless(drift=3, persistence=0.8)
     means = task.hidden(2000, 20, np.random.default_rng(0))[0]
