@@ -1,36 +1,28 @@
 """Text files: their encoding, their separator and their rows."""
 
-import codecs
 import csv
 import io
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+
+import charset_normalizer
+import clevercsv
 
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.grid import HEAD, FileFormat, Record, build_table, filled, find_header
 from hafvf_pymc.tables.limits import check_rows
 from hafvf_pymc.tables.table import Table
 
-_SEPARATORS = (",", ";", "\t", "|")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_SEPARATORS = [",", ";", "\t", "|", " "]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _ESCAPED_FORMULA = r"^'('*\s*[=+\-@])"
 
 
 def read_delimited(path: Path, name: str, file_format: FileFormat) -> Table:
     text, notes = _decode(path.read_bytes(), name, file_format.encoding)
     check_rows(max(text.count("\n"), text.count("\r")) - HEAD, name)
-    separator = file_format.separator
-    if hint := re.match(r'"?sep=(.)"?[^\S\r\n]*(?=[\r\n])', text, re.IGNORECASE):
-        separator, text = separator or hint[1], text[hint.end() :]
-    separator = separator or _infer_separator(text[:500_000], name, file_format.expected)
+    separator = file_format.separator or _sniff(text)
     records = _records(text, separator, name)
     head = list(islice(records, HEAD))
     if not head:
@@ -52,10 +44,13 @@ def read_delimited(path: Path, name: str, file_format: FileFormat) -> Table:
 
 
 def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, list[str]]:
+    advice = "Give its `encoding`, or save the table as CSV in UTF-8, xlsx or Parquet."
     notes = []
-    encoding = encoding or next((codec for mark, codec in _MARKS if data.startswith(mark)), None)
     if encoding is None:
-        encoding = _infer_encoding(data)
+        match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+        if match is None:
+            raise InputError(f"{name} is damaged or is not a text file. {advice}")
+        encoding = match.encoding
         if encoding == "cp1252":
             notes.append(f"{name} was read as Windows-1252; `encoding` can name another.")
     try:
@@ -64,54 +59,19 @@ def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, list[str
         raise InputError(f'`encoding` {encoding!r} is unknown. Try "utf-8" or "cp1252".') from None
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InputError(
-            f"Line {line} of {name} is not {encoding} text. Give its `encoding`, or save the "
-            "table as CSV in UTF-8, xlsx or Parquet."
-        ) from None
-    text = text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a")
+        raise InputError(f"Line {line} of {name} is not {encoding} text. {advice}") from None
     if "\0" in text:
-        raise InputError(
-            f"{name} is damaged or is not a text file. Save the table as CSV, xlsx or Parquet, "
-            "or give its `encoding`."
-        )
-    return text, notes
+        raise InputError(f"{name} is damaged or is not a text file. {advice}")
+    return text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a"), notes
 
 
-def _infer_encoding(data: bytes) -> str:
-    start = data[:2000]
-    for codec, zeros in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
-        if zeros.count(0) > len(zeros) / 2:
-            return codec
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        # Partly UTF-8 means joined files, in which one label would be read in two ways.
-        return "utf-8" if re.search(rb"\xc3[\x80-\xbf]", data) else "cp1252"
-    return "utf-8"
+def _sniff(text: str) -> str:
+    sample = "".join(islice(io.StringIO(text[:100_000], newline=None), HEAD))
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=_SEPARATORS)
+    return (dialect and dialect.delimiter) or ","  # a single column has none
 
 
-def _infer_separator(start: str, name: str, expected: set[str]) -> str:
-    def score(separator: str) -> tuple[int, bool, int]:
-        try:
-            head = list(islice(_records(start, separator, name, check_quotes=False), HEAD))
-        except InputError:
-            head = []
-        if not head:
-            return 0, False, 0
-        at, known = find_header(head, expected)
-        width = len(head[at][1])
-        even = all(len(cells) == width for _, cells in head[at : at + 10])
-        return known, even, width
-
-    scores = {separator: score(separator) for separator in _SEPARATORS}
-    best = max(scores, key=lambda separator: scores[separator])
-    # Titles have spaces too, so those separate only where nothing else does.
-    if scores[best][0] == 0 and score(" ")[0] > 0 and (scores[best][2] < 2 or score(" ")[1]):
-        return " "
-    return best
-
-
-def _records(text: str, separator: str, name: str, check_quotes: bool = True) -> Iterator[Record]:
+def _records(text: str, separator: str, name: str) -> Iterator[Record]:
     lines: Iterator[str] = io.StringIO(text, newline="")
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -121,7 +81,7 @@ def _records(text: str, separator: str, name: str, check_quotes: bool = True) ->
         line = 1
         try:
             for cells in reader:
-                if check_quotes and reader.line_num > line and _swallows_rows(cells, separator):
+                if reader.line_num > line and _swallows_rows(cells, separator):
                     raise csv.Error("a quotation mark is not closed")
                 yield line, cells
                 line = reader.line_num + 1

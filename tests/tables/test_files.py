@@ -99,7 +99,6 @@ def test_every_saving_gives_the_same_trials(read, name):
         (CLEAN + "Total,,,1249.75,\n", "line 7 .* summary"),
         (CLEAN.replace("age", "outcome"), "two columns called 'outcome'"),
         (CLEAN.replace("outcome", "win"), "no column called 'outcome'.*'win'"),
-        (CLEAN.encode() + "7,3,café,1,31".encode("cp1252"), "Line 7 .* not utf-8"),
         (b"\x89HDF\r\n\x1a\n", "netCDF"),
         (b"PK\x03\x04 cut short", "not an xlsx"),
         (b"PAR1 cut short", "damaged Parquet"),
@@ -132,7 +131,8 @@ def test_another_column_settles_the_decimal_mark(read):
 
 def test_one_column_of_decimal_commas(read):
     assert read("outcome\n0,5\n1,25\n", separator=";").outcomes.ravel().tolist() == [0.5, 1.25]
-    assert read("outcome\n0,5\n1,25\n").outcomes.ravel().tolist() == [0.5, 1.25]
+    with pytest.raises(InputError, match=r"Line 2 .* decimal commas .* `separator`"):
+        read("outcome\n0,5\n1,25\n")
 
 
 def test_line_numbers_count_the_lines_of_a_quoted_cell(read):
@@ -148,6 +148,8 @@ def test_an_empty_row_that_could_be_a_missed_trial(read):
 def test_named_encoding(read):
     trials = read("choice,outcome\nда,1\nнет,0\n".encode("cp1251"), encoding="cp1251")
     assert trials.options == ("да", "нет")
+    with pytest.raises(InputError, match=r"Line 3 .* not utf-8"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
 
 
 def test_frames_and_parquet(tmp_path):
