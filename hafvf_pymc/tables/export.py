@@ -10,6 +10,7 @@ from pandas.api.types import is_numeric_dtype
 
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.files import atomic_write, check_writable
+from hafvf_pymc.tables.grid import index_as_columns
 from hafvf_pymc.tables.storage import storable
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -35,8 +36,7 @@ def write_table(
     """
     target = check_table_path(path, overwrite=overwrite)
     suffix = target.suffix.lower()
-    levels = [name for name in frame.index.names if name not in (None, *frame.columns)]
-    frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
+    frame = index_as_columns(frame).rename(columns=str)
     with atomic_write(target, overwrite) as partial:
         if suffix == ".parquet":
             storable(frame).to_parquet(partial, index=False)

@@ -87,3 +87,9 @@ def build_table(
     skipped = lines[:-1][np.diff(lines) > 1] + 1
     gap = f"{unit} {skipped[0]} of {source}" if skipped.size else None
     return Table(cells, source, lambda row: f"{unit} {lines[row]} of {source}", gap=gap)
+
+
+def index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """A named index holds data, such as the subjects' ids."""
+    levels = [level for level in frame.index.names if level not in (None, *frame.columns)]
+    return frame.reset_index(levels) if levels else frame

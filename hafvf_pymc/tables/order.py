@@ -24,9 +24,7 @@ def order_trials(
             order = _order_with_restarts(table, roles, subject, counter, missed)
         if not np.array_equal(order, np.lexsort((np.arange(len(table)), subject))):
             table.notes.append(f"Rows were put in order by {listed(roles.columns['trial'])}.")
-    starts = _changes(subject[order])
-    for column, kind in _reset_kinds(table, roles, subject, order).items():
-        starts |= _marks(table, column, kind, order)
+    starts = _starts(table, _reset_kinds(table, roles, subject, order), subject, order)
     if (
         "reset" in roles.columns
         and len(table) > 10
@@ -79,9 +77,7 @@ def _order_with_restarts(
 ) -> np.ndarray:
     order = np.argsort(subject, kind="stable")
     kinds = _reset_kinds(table, roles, subject, order)
-    starts = _changes(subject[order])
-    for column, kind in kinds.items():
-        starts |= _marks(table, column, kind, order)
+    starts = _starts(table, kinds, subject, order)
     run = np.empty(len(table), int)
     run[order] = np.cumsum(starts)
     falls = np.concatenate([[False], np.diff(counter[order]) < 0]) & ~starts
@@ -170,6 +166,13 @@ def _infer_kind(table: Table, column: str, subject: np.ndarray, order: np.ndarra
     )
 
 
+def _starts(
+    table: Table, kinds: dict[str, str], subject: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    marks = (_marks(table, column, kind, order) for column, kind in kinds.items())
+    return np.any([_changes(subject[order]), *marks], axis=0)
+
+
 def _marks(table: Table, column: str, kind: str, order: np.ndarray) -> np.ndarray:
     """Where this column starts an episode."""
     labels = table.labels(column, keep=("none", "None", "NONE"))
@@ -177,10 +180,7 @@ def _marks(table: Table, column: str, kind: str, order: np.ndarray) -> np.ndarra
         table.refuse(column, labels == "", "names no block. Give every row its block's label")
         marks, note = _changes(labels[order]), f"Learning restarts where {column!r} changes."
     else:
-        flags = table.flags(column)
-        if flags is None:
-            bad = ~np.isin(labels, ["", "0", "1"])
-            table.fail(column, int(bad.argmax()), "is not a flag. Use 1 for a first trial, else 0")
+        flags = table.require_flags(column, "is not a flag. Use 1 for a first trial, else 0")
         marks, note = flags[order], f"Learning restarts where {column!r} is 1 or true."
     if note not in table.notes:
         table.notes.append(note)

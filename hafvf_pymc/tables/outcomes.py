@@ -25,11 +25,7 @@ def read_offered(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
         else:
             columns = _detect(table, roles, "offered", choices, choices.first_stage)
         for option, column in columns.items():
-            flags = table.flags(column)
-            if flags is None:
-                bad = ~np.isin(table.labels(column), ["", "0", "1"])
-                table.fail(column, int(bad.argmax()), "must be 1 (on offer) or 0")
-            offered[:, option] &= flags
+            offered[:, option] &= table.require_flags(column, "must be 1 (on offer) or 0")
     table.refuse(
         roles.one("choice") or "",
         (choices.first >= 0) & ~offered[np.arange(len(table)), choices.first],

@@ -13,7 +13,7 @@ import pandas as pd
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables import limits
 from hafvf_pymc.tables.delimited import read_delimited
-from hafvf_pymc.tables.grid import FileFormat, unique_headers
+from hafvf_pymc.tables.grid import FileFormat, index_as_columns, unique_headers
 from hafvf_pymc.tables.labels import header_key, listed, natural_key
 from hafvf_pymc.tables.table import Table
 from hafvf_pymc.tables.workbook import read_workbook
@@ -65,8 +65,7 @@ def _from_frame(
     limits.check_rows(len(frame), name)
     if isinstance(frame.columns, pd.MultiIndex):
         raise InputError(f"{name} has several levels of headers. Flatten them to one.")
-    levels = [level for level in frame.index.names if level not in (None, *frame.columns)]
-    cells = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
+    cells = index_as_columns(frame).reset_index(drop=True)
     cells.columns = pd.Index(unique_headers(cells.columns, name, file_format.expected))
     if cells.empty:
         raise InputError(f"{name} has no rows.")

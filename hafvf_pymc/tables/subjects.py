@@ -22,12 +22,11 @@ _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 def read_subjects(table: Table, roles: Roles) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's index into the subjects' labels, which are in order of first appearance."""
     column = roles.one("subject")
+    ids = np.full(len(table), "1", dtype=object)
     if column is not None:
         ids = _read_ids(table, column)
-    elif "subject" in roles.declined:
-        ids = np.full(len(table), "1", dtype=object)
-    else:
-        ids = np.full(len(table), "1", dtype=object) if table.file is None else table.file
+    elif "subject" not in roles.declined:
+        ids = ids if table.file is None else table.file
         _refuse_hidden_subjects(table, roles, ids)
         table.notes.append(
             "No subject column: "

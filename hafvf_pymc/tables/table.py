@@ -99,10 +99,14 @@ class Table:
 
     def flags(self, column: str) -> np.ndarray | None:
         """The cells as true or false (if missing), or None if the column holds anything else."""
-        spelled = pd.Series(self.labels(column)).str.lower()
-        true = spelled.isin(["1", "true", "t", "yes", "y"])
-        false = spelled.isin(["", "0", "false", "f", "no", "n"])
-        return true.to_numpy(copy=True) if (true | false).all() else None
+        true, false = self._truth(column)
+        return true if (true | false).all() else None
+
+    def require_flags(self, column: str, problem: str) -> np.ndarray:
+        """As `flags`, but a cell that is neither true nor false is refused."""
+        true, false = self._truth(column)
+        self.refuse(column, ~(true | false), problem)
+        return true
 
     def covariate(self, column: str) -> pd.Series:
         """A column in its natural type. What is not plainly numeric stays text."""
@@ -125,6 +129,11 @@ class Table:
                     return pd.Series(values.astype(np.int64) if whole else values)
         declared = pd.Series(self._spell(column, as_label)).isin(self.codes.get(column, ()))
         return text.mask(lower.isin(BLANKS) | declared)
+
+    def _truth(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+        spelled = pd.Series(self.labels(column)).str.lower()
+        true, false = ["1", "true", "t", "yes", "y"], ["", "0", "false", "f", "no", "n"]
+        return spelled.isin(true).to_numpy(copy=True), spelled.isin(false).to_numpy()
 
     def _text(self, column: str) -> pd.Series:
         cells = self.cells[column]
