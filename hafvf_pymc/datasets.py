@@ -12,7 +12,7 @@ from typing import Any
 import pooch
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import listed
+from hafvf_pymc.labels import listed
 from hafvf_pymc.tables.read import read_trials
 from hafvf_pymc.trials import Trials
 

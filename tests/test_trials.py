@@ -91,6 +91,6 @@ def test_replace_shares_the_table(trials):
 
 
 def test_reading_does_not_import_pymc():
-    modules = "hafvf_pymc.datasets, hafvf_pymc.tables.export"
+    modules = "hafvf_pymc.datasets, hafvf_pymc.tables.files.export"
     code = f"import sys, {modules}; sys.exit(bool({{'pymc', 'pytensor'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -12,8 +12,8 @@ import xarray as xr
 
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.fit import Fit
+from hafvf_pymc.labels import as_text, listed
 from hafvf_pymc.model import Model
-from hafvf_pymc.tables.labels import as_text, listed
 from hafvf_pymc.trials import Trials
 
 if TYPE_CHECKING:

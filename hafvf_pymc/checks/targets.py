@@ -9,7 +9,7 @@ import pandas as pd
 from hafvf_pymc.arguments import unknown
 from hafvf_pymc.checks.behaviour import Behaviour, Check
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import as_label, listed
+from hafvf_pymc.labels import as_label, listed
 from hafvf_pymc.trials import Trials
 
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}

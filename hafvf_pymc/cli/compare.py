@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     fits = _fit_each(args) if args.model else _load_each(args)
 
     from hafvf_pymc import comparison
-    from hafvf_pymc.tables.export import write_table
+    from hafvf_pymc.tables.files.export import write_table
 
     ranking = comparison.compare(fits)
     console.show(ranking[_SHOWN])

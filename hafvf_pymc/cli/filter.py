@@ -55,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hafvf_pymc.tables.export import check_table_path, write_table
+    from hafvf_pymc.tables.files.export import check_table_path, write_table
 
     if args.out:
         check_table_path(args.out, overwrite=args.overwrite)

@@ -56,7 +56,7 @@ def sample(
 
 def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool = True) -> bool:
     """Write all that derives from a saved fit, and say whether every part succeeded."""
-    from hafvf_pymc.tables.export import write_table
+    from hafvf_pymc.tables.files.export import write_table
 
     def summary(path: Path) -> None:
         table = fit.summary()

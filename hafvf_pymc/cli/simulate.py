@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
 
     import hafvf_pymc as hv
     from hafvf_pymc.simulation.simulate import Setup
-    from hafvf_pymc.tables.export import check_table_path, write_table
+    from hafvf_pymc.tables.files.export import check_table_path, write_table
 
     check_table_path(args.out, overwrite=args.overwrite)
     task = study.task(args)

@@ -19,7 +19,7 @@ from hafvf_pymc.recovery.replicate import Replicate
 from hafvf_pymc.recovery.runner import run_jobs
 from hafvf_pymc.recovery.store import Result, Store
 from hafvf_pymc.simulation.simulate import Setup
-from hafvf_pymc.tables.export import write_table
+from hafvf_pymc.tables.files.export import write_table
 
 SAMPLING = {"draws": 400, "tune": 300, "chains": 2}
 _FIT_DEFAULTS = dict(Model.fit.__kwdefaults__ or {})

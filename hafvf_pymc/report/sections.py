@@ -13,8 +13,8 @@ from hafvf_pymc.fit import Fit
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.report import methods, scores
 from hafvf_pymc.report.blocks import Block, Image, Section, Table, Text, attempt
-from hafvf_pymc.tables.describe import facts
 from hafvf_pymc.trials import Trials
+from hafvf_pymc.trials.describe import facts
 
 _LARGE = 10_000  # trials; a larger study gets fewer predictive draws
 _TARGETS = ("best", "best_option", "correct", "correct_option", "cor_option")

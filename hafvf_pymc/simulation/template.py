@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.tables.limits import check_padded, check_rows
+from hafvf_pymc.tables.cells.limits import check_padded, check_rows
 from hafvf_pymc.tasks import Task, TwoStep
 from hafvf_pymc.tasks.base import mean_columns
 from hafvf_pymc.trials import Trials

@@ -9,18 +9,24 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import DataWarning, InputError
-from hafvf_pymc.tables.grid import FileFormat
-from hafvf_pymc.tables.limits import check_padded
-from hafvf_pymc.tables.options import declared_options, read_choices
-from hafvf_pymc.tables.order import order_trials
-from hafvf_pymc.tables.outcomes import read_offered, read_outcomes, read_payoffs
-from hafvf_pymc.tables.roles import Roles, as_list, assign_roles, declare_missing, expected_headers
-from hafvf_pymc.tables.sources import load_table
-from hafvf_pymc.tables.stages import add_second_stage
-from hafvf_pymc.tables.subjects import read_subjects
-from hafvf_pymc.tables.suspects import doubt_numeric_codes
-from hafvf_pymc.tables.table import Table
-from hafvf_pymc.tables.times import PER_SECOND, read_times
+from hafvf_pymc.tables.cells.limits import check_padded
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.files.grid import FileFormat
+from hafvf_pymc.tables.files.sources import load_table
+from hafvf_pymc.tables.meaning.options import declared_options, read_choices
+from hafvf_pymc.tables.meaning.order import order_trials
+from hafvf_pymc.tables.meaning.outcomes import read_offered, read_outcomes, read_payoffs
+from hafvf_pymc.tables.meaning.roles import (
+    Roles,
+    as_list,
+    assign_roles,
+    declare_missing,
+    expected_headers,
+)
+from hafvf_pymc.tables.meaning.stages import add_second_stage
+from hafvf_pymc.tables.meaning.subjects import read_subjects
+from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
+from hafvf_pymc.tables.meaning.times import PER_SECOND, read_times
 from hafvf_pymc.trials import Trials
 
 type Column = str | Literal[False] | None

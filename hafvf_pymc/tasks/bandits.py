@@ -8,7 +8,7 @@ import numpy as np
 
 from hafvf_pymc.arguments import check_choice, check_count, check_number
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import as_label, listed
+from hafvf_pymc.labels import as_label, listed
 from hafvf_pymc.tasks.base import Columns, Task, pay_binary, reflect, settle_range
 from hafvf_pymc.trials import Trials
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from hafvf_pymc import InputError, read_trials
-from hafvf_pymc.tables.export import write_table
+from hafvf_pymc.tables.files.export import write_table
 
 LABELS = ["=1+1", "+x", "-y", "@z", "'=q", "007", "7", "-1", 'é,"/\t;b']
 TABLE = pd.DataFrame(

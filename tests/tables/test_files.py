@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hafvf_pymc import DataWarning, InputError, read_trials
-from hafvf_pymc.tables import limits
+from hafvf_pymc.tables.cells import limits
 
 pytestmark = pytest.mark.filterwarnings("error::hafvf_pymc.errors.DataWarning")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import as_text, listed
+from hafvf_pymc.labels import as_text, listed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -86,20 +86,20 @@ class Trials:
 
     def describe(self) -> str:
         """What was read: subjects, trials, options, missed trials, episodes and columns."""
-        from hafvf_pymc.tables.describe import as_plain_text
+        from hafvf_pymc.trials.describe import as_plain_text
 
         return as_plain_text(self)
 
     def to_datatree(self) -> "xr.DataTree":
         """Everything held here, in a form that netCDF can store."""
-        from hafvf_pymc.tables.storage import to_datatree
+        from hafvf_pymc.trials.storage import to_datatree
 
         return to_datatree(self)
 
     @staticmethod
     def from_datatree(tree: "xr.DataTree") -> "Trials":
         """The trials that `to_datatree` stored."""
-        from hafvf_pymc.tables.storage import from_datatree
+        from hafvf_pymc.trials.storage import from_datatree
 
         return from_datatree(tree)
 
@@ -109,7 +109,7 @@ class Trials:
         return f"<Trials: {', '.join(parts)}>"
 
     def _repr_html_(self) -> str:
-        from hafvf_pymc.tables.describe import as_html
+        from hafvf_pymc.trials.describe import as_html
 
         return as_html(self)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.suspects import doubt_numeric_codes
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
 
 PER_SECOND = {"s": 1.0, "ms": 1000.0}
 # The medians that reveal each unit, and the wider ones that are believed when it is given.

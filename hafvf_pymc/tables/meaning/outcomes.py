@@ -3,11 +3,11 @@
 import numpy as np
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import listed
-from hafvf_pymc.tables.options import Choices
-from hafvf_pymc.tables.roles import Roles, prefixed_columns
-from hafvf_pymc.tables.suspects import doubt_numeric_codes
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import listed
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.options import Choices
+from hafvf_pymc.tables.meaning.roles import Roles, prefixed_columns
+from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
 
 
 def read_offered(table: Table, roles: Roles, choices: Choices) -> np.ndarray:

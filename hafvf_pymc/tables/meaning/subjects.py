@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import BLANKS, header_key, listed
-from hafvf_pymc.tables.roles import Roles
-from hafvf_pymc.tables.suspects import doubt_lookalikes
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import BLANKS, header_key, listed
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.roles import Roles
+from hafvf_pymc.tables.meaning.suspects import doubt_lookalikes
 
 _SUBJECT_LIKE = re.compile(
     r"(sub|subj|subject|sbj|participant|part|pp|ppt|ppn|person|patient|animal|rat|mouse|monkey"

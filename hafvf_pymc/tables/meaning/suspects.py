@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.tables.labels import as_label, header_key, listed
-from hafvf_pymc.tables.limits import check_options
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import as_label, header_key, listed
+from hafvf_pymc.tables.cells.limits import check_options
+from hafvf_pymc.tables.cells.table import Table
 
 _CODE = re.compile(
     r"0|-1|-9|-?99+|-?888*|miss(ed)?|time[d _-]*out"

@@ -9,11 +9,15 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import as_label, listed, natural_key
-from hafvf_pymc.tables.limits import check_options
-from hafvf_pymc.tables.roles import PREFIXES, Roles, prefixed_columns
-from hafvf_pymc.tables.suspects import doubt_lookalikes, doubt_unused_choices, drop_missed_codes
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import as_label, listed, natural_key
+from hafvf_pymc.tables.cells.limits import check_options
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.roles import PREFIXES, Roles, prefixed_columns
+from hafvf_pymc.tables.meaning.suspects import (
+    doubt_lookalikes,
+    doubt_unused_choices,
+    drop_missed_codes,
+)
 
 
 @dataclass

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables import limits
-from hafvf_pymc.tables.delimited import read_delimited
-from hafvf_pymc.tables.grid import FileFormat, index_as_columns, unique_headers
-from hafvf_pymc.tables.labels import header_key, listed, natural_key
-from hafvf_pymc.tables.table import Table
-from hafvf_pymc.tables.workbook import read_workbook
+from hafvf_pymc.labels import header_key, listed, natural_key
+from hafvf_pymc.tables.cells import limits
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.files.delimited import read_delimited
+from hafvf_pymc.tables.files.grid import FileFormat, index_as_columns, unique_headers
+from hafvf_pymc.tables.files.workbook import read_workbook
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet", ".pq")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}

@@ -10,9 +10,9 @@ import charset_normalizer
 import clevercsv
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.grid import HEAD, FileFormat, Record, build_table, filled, find_header
-from hafvf_pymc.tables.limits import check_rows
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.tables.cells.limits import check_rows
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.files.grid import HEAD, FileFormat, Record, build_table, filled, find_header
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]

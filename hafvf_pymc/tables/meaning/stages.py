@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import listed, natural_key
-from hafvf_pymc.tables.limits import check_options
-from hafvf_pymc.tables.options import Choices, declared_options, distinct, index_of
-from hafvf_pymc.tables.roles import Roles, as_list
-from hafvf_pymc.tables.suspects import drop_missed_codes
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import listed, natural_key
+from hafvf_pymc.tables.cells.limits import check_options
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.options import Choices, declared_options, distinct, index_of
+from hafvf_pymc.tables.meaning.roles import Roles, as_list
+from hafvf_pymc.tables.meaning.suspects import drop_missed_codes
 
 
 def add_second_stage(

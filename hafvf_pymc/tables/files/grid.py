@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import as_text, header_key
-from hafvf_pymc.tables.limits import check_rows
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import as_text, header_key
+from hafvf_pymc.tables.cells.limits import check_rows
+from hafvf_pymc.tables.cells.table import Table
 
 type Record = tuple[int, list[str]]  # a line number and its cells
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import as_label, header_key, listed
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import as_label, header_key, listed
+from hafvf_pymc.tables.cells.table import Table
 
 # The plain name wins; then come hBayesDM's and HDDM's.
 KNOWN_NAMES = {

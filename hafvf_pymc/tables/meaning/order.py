@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.labels import listed, natural_key
-from hafvf_pymc.tables.roles import Roles
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import listed, natural_key
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.roles import Roles
 
 
 def order_trials(

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tables.grid import HEAD, FileFormat, Record, build_table, filled, find_header
-from hafvf_pymc.tables.labels import as_text, header_key, listed
-from hafvf_pymc.tables.table import Table
+from hafvf_pymc.labels import as_text, header_key, listed
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.files.grid import HEAD, FileFormat, Record, build_table, filled, find_header
 
 
 def read_workbook(path: Path, name: str, file_format: FileFormat) -> Table:

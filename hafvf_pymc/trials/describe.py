@@ -4,7 +4,7 @@ from html import escape
 
 import numpy as np
 
-from hafvf_pymc.tables.labels import listed
+from hafvf_pymc.labels import listed
 from hafvf_pymc.trials import Trials
 
 

@@ -1,0 +1,1 @@
+"""Cells, read as labels, numbers or flags, whatever file they came from."""

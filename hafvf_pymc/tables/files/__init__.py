@@ -1,0 +1,1 @@
+"""Files and folders: from their bytes to cells under headers, and back."""

@@ -1,0 +1,1 @@
+"""What the cells mean: who chose what, when, and with which outcome."""
