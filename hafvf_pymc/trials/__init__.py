@@ -1,63 +1,57 @@
 """A study's trials as arrays, whatever table they came from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
+import xarray as xr
 
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.labels import as_text, listed
-
-if TYPE_CHECKING:
-    import xarray as xr
+from hafvf_pymc.trials import storage
+from hafvf_pymc.trials.describe import as_html, as_plain_text
+from hafvf_pymc.trials.record import TrialRecord
 
 _BY_ROW = ("choice", "offered", "outcomes", "payoffs", "rt", "report", "state", "second_choice")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Trials:
+class Trials(TrialRecord):
     """What was offered, chosen and seen. Made by `read_trials`.
 
     Every array has one entry per row of `table`. Rows are grouped by subject, in order of first
     appearance, and in time order within a subject. An episode is a run of trials between resets.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        All input columns, with each row's position in the input as its index.
+    subjects, options, states : tuple of str
+        The labels that the arrays of indices refer to.
+    subject, episode, choice, state, second_choice : numpy.ndarray
+        An index for each trial, with -1 for none. The last two are None with one stage.
+    offered, outcomes, payoffs : numpy.ndarray
+        By trial and option: what was on offer, what was seen (else NaN), and what would have
+        been paid (None if that is unknown).
+    rt, report : numpy.ndarray or None
+        Response times in seconds, and estimates. NaN where missing.
+    columns : dict
+        The columns of `table` that play each role, such as ``columns["trial"]``.
+    notes : tuple of str
+        What was inferred while reading, and the warnings.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import hafvf_pymc as hv
+    >>> table = pd.DataFrame({"subject": ["a", "b", "b"], "choice": [1, 2, 1], "outcome": 1})
+    >>> trials = hv.read_trials(table)
+    >>> trials
+    <Trials: 2 subjects, 3 trials, 2 options>
+    >>> trials.select(["b"]).choice
+    array([1, 0])
     """
-
-    table: pd.DataFrame  # all input columns; the index is the row's position in the input
-    subjects: tuple[str, ...]
-    options: tuple[str, ...]
-    subject: np.ndarray  # index into `subjects`
-    episode: np.ndarray  # counts from 0 through the whole study
-    choice: np.ndarray  # index into `options`; -1 if missed, or if the task has no choices
-    offered: np.ndarray  # (row, option) bool
-    outcomes: np.ndarray  # (row, option); NaN where unseen
-    payoffs: np.ndarray | None = None  # (row, option): what each would have paid, seen or not
-    rt: np.ndarray | None = None  # seconds; NaN if missing
-    report: np.ndarray | None = None  # NaN if missing
-    # Two-stage tasks: `options` lists the first stage's, then those of each state.
-    states: tuple[str, ...] = ()
-    option_state: np.ndarray | None = None  # (option,) index into `states`; -1 for the first stage
-    state: np.ndarray | None = None  # index into `states`; -1 if none was reached
-    second_choice: np.ndarray | None = None  # index into `options`; -1 if missed
-    # How the table was read.
-    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of `table`, by role
-    detected: tuple[str, ...] = ()  # the roles that the user did not name
-    notes: tuple[str, ...] = ()
-    rt_problem: str | None = None  # why a column of times that was detected cannot be used
-
-    def __len__(self) -> int:
-        return len(self.subject)
-
-    @property
-    def trial(self) -> np.ndarray:
-        """Each row's number within its subject, from 1."""
-        return np.arange(len(self)) - np.searchsorted(self.subject, self.subject) + 1
-
-    @property
-    def position(self) -> np.ndarray:
-        """Each row's position within its episode, from 0."""
-        return np.arange(len(self)) - np.searchsorted(self.episode, self.episode)
 
     def response_times(self) -> np.ndarray:
         """The times in seconds, or an error that says why there are none."""
@@ -71,6 +65,15 @@ class Trials:
         """Some subjects' trials: the first N, or those with these labels, in the study's order.
 
         All options are kept, so that results for different subjects line up.
+
+        Parameters
+        ----------
+        subjects : int, str or list of str
+            How many subjects to keep, or their labels.
+
+        Returns
+        -------
+        Trials
         """
         kept = self._find(subjects)
         rows = np.flatnonzero(np.isin(self.subject, kept))
@@ -86,22 +89,16 @@ class Trials:
 
     def describe(self) -> str:
         """What was read: subjects, trials, options, missed trials, episodes and columns."""
-        from hafvf_pymc.trials.describe import as_plain_text
-
         return as_plain_text(self)
 
-    def to_datatree(self) -> "xr.DataTree":
+    def to_datatree(self) -> xr.DataTree:
         """Everything held here, in a form that netCDF can store."""
-        from hafvf_pymc.trials.storage import to_datatree
-
-        return to_datatree(self)
+        return storage.to_datatree(self)
 
     @staticmethod
-    def from_datatree(tree: "xr.DataTree") -> "Trials":
+    def from_datatree(tree: xr.DataTree) -> "Trials":
         """The trials that `to_datatree` stored."""
-        from hafvf_pymc.trials.storage import from_datatree
-
-        return from_datatree(tree)
+        return Trials(**storage.stored_fields(tree))
 
     def __repr__(self) -> str:
         counts = {"subject": len(self.subjects), "trial": len(self), "option": len(self.options)}
@@ -109,8 +106,6 @@ class Trials:
         return f"<Trials: {', '.join(parts)}>"
 
     def _repr_html_(self) -> str:
-        from hafvf_pymc.trials.describe import as_html
-
         return as_html(self)
 
     def _find(self, subjects: int | str | Iterable[object]) -> np.ndarray:

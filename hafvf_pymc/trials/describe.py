@@ -5,16 +5,16 @@ from html import escape
 import numpy as np
 
 from hafvf_pymc.labels import listed
-from hafvf_pymc.trials import Trials
+from hafvf_pymc.trials.record import TrialRecord
 
 
-def as_plain_text(trials: Trials) -> str:
+def as_plain_text(trials: TrialRecord) -> str:
     rows = facts(trials)
     width = max(len(name) for name, _ in rows) + 2
     return "\n".join(f"{name + ':' if name else '':<{width}}{text}" for name, text in rows)
 
 
-def as_html(trials: Trials) -> str:
+def as_html(trials: TrialRecord) -> str:
     cell = 'style="text-align:left;vertical-align:top"'
     rows = "".join(
         f"<tr><th {cell}>{escape(name)}</th><td {cell}>{escape(text)}</td></tr>"
@@ -24,7 +24,7 @@ def as_html(trials: Trials) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
 
 
-def facts(trials: Trials) -> list[tuple[str, str]]:
+def facts(trials: TrialRecord) -> list[tuple[str, str]]:
     rows = [
         ("Subjects", f"{len(trials.subjects)} ({listed(trials.subjects, 4)})"),
         ("Trials", f"{len(trials)} ({_spread(trials.subject)} per subject)"),
@@ -67,7 +67,7 @@ def _values(values: np.ndarray, verb: str) -> str:
     return f"{known.size} {verb}, from {known.min():.4g} to {known.max():.4g}"
 
 
-def _missed(trials: Trials) -> str:
+def _missed(trials: TrialRecord) -> str:
     first = trials.choice < 0
     if first.all() and "choice" not in trials.columns:
         if trials.report is None:

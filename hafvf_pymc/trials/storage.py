@@ -10,7 +10,7 @@ import pyarrow as pa
 import xarray as xr
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.trials import Trials
+from hafvf_pymc.trials.record import TrialRecord
 
 FORMAT = 1
 _DIMS = {
@@ -20,10 +20,11 @@ _DIMS = {
     **dict.fromkeys(("offered", "outcomes", "payoffs"), ("row", "option")),
     "option_state": ("option",),
 }
+_NEEDED = ("subject", "episode", "choice", "offered", "outcomes")
 _TUPLES = ("subjects", "options", "states", "detected", "notes")
 
 
-def to_datatree(trials: Trials) -> xr.DataTree:
+def to_datatree(trials: TrialRecord) -> xr.DataTree:
     """Labels go into JSON and the table into Parquet, as netCDF restricts names and types."""
     arrays = {name: getattr(trials, name) for name in _DIMS}
     variables = {name: (_DIMS[name], array) for name, array in arrays.items() if array is not None}
@@ -33,19 +34,18 @@ def to_datatree(trials: Trials) -> xr.DataTree:
     return xr.DataTree(xr.Dataset(variables, attrs=attrs))
 
 
-def from_datatree(tree: xr.DataTree) -> Trials:
+def stored_fields(tree: xr.DataTree) -> dict[str, Any]:
     try:
         if tree.attrs["trials_format"] > FORMAT:
             raise InputError("These trials were saved by a newer hafvf_pymc. Upgrade to read them.")
         details = json.loads(tree.attrs["details"])
         fields: dict[str, Any] = {name: tuple(details[name]) for name in _TUPLES}
-        fields |= {name: tree[name].to_numpy() for name in _DIMS if name in tree.data_vars}
-        return Trials(
-            table=pd.read_parquet(io.BytesIO(tree["table"].to_numpy().tobytes())),
-            columns={role: tuple(names) for role, names in details["columns"].items()},
-            rt_problem=details["rt_problem"],
-            **fields,
-        )
+        fields |= {name: tree[name].to_numpy() for name in _DIMS if name in _NEEDED or name in tree}
+        return fields | {
+            "table": pd.read_parquet(io.BytesIO(tree["table"].to_numpy().tobytes())),
+            "columns": {role: tuple(names) for role, names in details["columns"].items()},
+            "rt_problem": details["rt_problem"],
+        }
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, OSError, pa.ArrowException) as error:
