@@ -55,6 +55,23 @@ class Tier:
         """Whether it is hierarchical, with a mean that is linear in the sampler's coordinates."""
         return self.hierarchical and not self.parameter.distribution
 
+    @property
+    def n_random(self) -> int:
+        """How many of its terms within subjects have a slope that differs between subjects."""
+        return self.design.n_random if self.design is not None and self.hierarchical else 0
+
+    def coords(self) -> dict[str, tuple[str, ...]]:
+        if self.design is None:
+            return {}
+        within = self.design.within_terms
+        labels = {self._random_dim: within[: self.n_random], f"{self.name}_within_term": within}
+        return {f"{self.name}_term": self.design.terms} | {k: v for k, v in labels.items() if v}
+
+    @property
+    def _random_dim(self) -> str:
+        some = self.design is not None and self.n_random < len(self.design.within_terms)
+        return f"{self.name}_{'random' if some else 'within'}_term"
+
     def data(self, keep: Any = slice(None)) -> dict[str, np.ndarray]:
         """Its arrays for `pm.Data`, for the entries in `keep`."""
         data: dict[str, np.ndarray] = {}
@@ -123,13 +140,18 @@ class Tier:
         if self.within is None:
             return shift, None
 
-        dims = ("subject", f"{name}_within_term")
-        slopes = pt.alloc(raw[n:], self.n_subjects, len(self.design.within_terms))
-        if self.hierarchical:
+        count, random = len(self.design.within_terms), self.n_random
+        slopes = pt.alloc(raw[n:], self.n_subjects, count)
+        if random:
             # Without these, subjects who differ in an effect would make it look surer than it is.
+            dims = ("subject", self._random_dim)
             sd = pm.Weibull(f"{name}_slope_sd", 2.0, self.parameter.between / 2, dims=dims[1])
-            slopes = _scattered(f"{name}_slope_raw", slopes, sd, dims, centre)
-        pm.Deterministic(f"{name}_slope", slopes / scale[n:], dims=dims)
+            means = pt.alloc(raw[n : n + random], self.n_subjects, random)
+            own = _scattered(f"{name}_slope_raw", means, sd, dims, centre)
+            slopes = own if random == count else pt.concatenate([own, slopes[:, random:]], axis=1)
+        pm.Deterministic(
+            f"{name}_slope", slopes / scale[n:], dims=("subject", f"{name}_within_term")
+        )
         return shift, slopes
 
     def typical_coordinates(self) -> dict[str, float]:
@@ -171,8 +193,9 @@ class Tier:
         if self.linear and not self.centred:
             deviation = draws[f"{name}_raw"] - self.group_means(draws)
             raw[f"{name}_raw"] = deviation / draws[f"{name}_sd"]
-        if self.linear and self.within is not None:
-            means = draws[f"{name}_effect_raw"].to_numpy()[:, None, self._n_between :]
+        if self.linear and self.n_random:
+            random = slice(self._n_between, self._n_between + self.n_random)
+            means = draws[f"{name}_effect_raw"].to_numpy()[:, None, random]
             deviation = draws[f"{name}_slope_raw"] - means
             raw[f"{name}_slope_raw"] = deviation / draws[f"{name}_slope_sd"]
         return raw
@@ -187,10 +210,11 @@ class Tier:
         link = rng.normal(self.group_means(draws), draws[f"{name}_sd"].to_numpy()[:, None])
         value = units.to_user(parameter.from_link(link), parameter.unit)
         fresh: dict[str, Any] = {name: (("sample", "subject"), value)}
-        if self.design is not None and self.within is not None:
+        if self.design is not None and self.n_random:
             n = self._n_between
             effect = draws[f"{name}_effect"].transpose("sample", ...).to_numpy()[:, None, n:]
             sd = draws[f"{name}_slope_sd"].transpose("sample", ...).to_numpy()[:, None]
+            sd = np.pad(sd, [(0, 0), (0, 0), (0, effect.shape[-1] - self.n_random)])
             noise = rng.normal(size=(*link.shape, sd.shape[-1]))
             dims = ("sample", "subject", f"{name}_within_term")
             fresh[f"{name}_slope"] = (dims, effect + sd * noise / self.design.scale[n:])

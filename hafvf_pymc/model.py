@@ -1,6 +1,7 @@
 """`Model`: trials, a learner, a response and priors, ready to fit."""
 
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,11 +13,12 @@ import xarray as xr
 from hafvf_pymc.agent import Agent
 from hafvf_pymc.arguments import unknown
 from hafvf_pymc.effects import Design, parse_effects
-from hafvf_pymc.errors import InputError
+from hafvf_pymc.errors import DataWarning, InputError
 from hafvf_pymc.hierarchy import Tier
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.learners.hafvf import HAFVF
 from hafvf_pymc.observations import Observations, episode_subjects
+from hafvf_pymc.prior_table import prior_table
 from hafvf_pymc.priors import Settled, settle
 from hafvf_pymc.pymc_model import build_pymc_model, draw_prior
 from hafvf_pymc.responses.base import Response
@@ -59,8 +61,29 @@ class Model:
     ) -> None:
         if not isinstance(trials, Trials):
             raise InputError("A model takes Trials. Pass the table to hv.read_trials first.")
-        self.trials = trials
-        self._agent = Agent.for_trials(trials, learner or HAFVF(), response or Softmax())
+        if not isinstance(priors, Mapping | None):
+            raise InputError(
+                f"priors is a {type(priors).__name__}. Give a dict by parameter name, such as "
+                "{'alpha0': 3, 'lapse': 'hierarchical'}."
+            )
+        learner, response = learner or HAFVF(), response or Softmax()
+        self._assemble(trials, learner, response, priors, effects, outcome_scale, scored, True)
+        for doubt in dict.fromkeys(self._doubts()):
+            warnings.warn(doubt, DataWarning, stacklevel=2)
+
+    def _assemble(
+        self,
+        trials: Trials,
+        learner: Learner,
+        response: Response,
+        priors: Mapping[str, Any] | None,
+        effects: str | Iterable[str] | Mapping[str, str] | None,
+        outcome_scale: tuple[float, float] | None,
+        scored: str | None,
+        centre_first: bool = False,  # the specifications of 0.1.0 do not have it
+    ) -> None:
+        self.trials, self._centre_first = trials, centre_first
+        self._agent = Agent.for_trials(trials, learner, response)
         self._units = _units(trials, outcome_scale)
         self._effects = parse_effects(effects)
         self._scored = scored
@@ -85,6 +108,10 @@ class Model:
             else self._response_tier(each, made, keep)
             for name, each in settled.items()
         }
+
+    def _doubts(self) -> Iterator[str]:
+        for tier in self._tiers.values():
+            yield from tier.design.doubts if tier.design else ()
 
     @property
     def learner(self) -> Learner:
@@ -159,10 +186,11 @@ class Model:
         return as_tree(self, prior_groups(self, kind, draws, task, random_seed))
 
     def prior_table(self) -> pd.DataFrame:
-        """Each parameter's pooling, link, bounds and prior, in the user's units."""
-        return pd.DataFrame(
-            {name: self._describe(tier.parameter) for name, tier in self._tiers.items()}
-        ).T.rename_axis("parameter")
+        """Each parameter's pooling, link, bounds and prior, in the user's units.
+
+        Below a parameter is a row for each of its effects, whose priors are on the link scale.
+        """
+        return prior_table(self._tiers.values(), self._effects, self._units)
 
     def __repr__(self) -> str:
         table = self.prior_table().drop(columns="meaning").to_string()
@@ -177,11 +205,8 @@ class Model:
         coords["obs"] = np.arange(len(self._observations))
         if self.response.fields:
             coords["field"] = self.response.fields
-        for name, tier in self._tiers.items():
-            if tier.design is not None:
-                coords[f"{name}_term"] = tier.design.terms
-                if tier.design.within_terms:
-                    coords[f"{name}_within_term"] = tier.design.within_terms
+        for tier in self._tiers.values():
+            coords |= tier.coords()
         return coords
 
     def _check_fittable(self) -> None:
@@ -193,26 +218,17 @@ class Model:
         """Draws of the parameters from their priors, along the dim `sample`."""
         return draw_prior(self, count, random_seed)
 
+    @property
+    def _uncentred(self) -> list[str]:
+        """The parameters whose interactions are coded as version 0.1.0 did."""
+        return [name for name, t in self._tiers.items() if t.design and t.design.uncentred]
+
     def _headline(self) -> str:
+        old = ", with the uncentred interactions of version 0.1.0" if self._uncentred else ""
         return (
             f"{self.learner} with {self.response}, for {len(self._observations):,} "
-            f"{self.response.kind} of {len(self.trials.subjects)} subjects"
+            f"{self.response.kind} of {len(self.trials.subjects)} subjects{old}"
         )
-
-    def _describe(self, parameter: Settled) -> dict[str, str]:
-        def shown(value: float) -> str:
-            return f"{self._units.to_user(value, parameter.unit):.3g}"
-
-        row = {"pooling": parameter.pooling, "prior": f"= {shown(parameter.median)}"}
-        row |= {"link": "", "bounds": "", "effects": self._effects.get(parameter.name, "")}
-        if parameter.sampled:
-            middle, reach = parameter.to_link(parameter.median), 1.645 * parameter.top_width
-            low, high = (shown(parameter.from_link(middle + side * reach)) for side in (-1, 1))
-            default = f"median {shown(parameter.median)}, 90% from {low} to {high}"
-            row["prior"] = ", ".join(f"{k}={v}" for k, v in parameter.distribution) or default
-            row["link"] = parameter.link_name
-            row["bounds"] = f"{shown(parameter.bounds[0])} to {shown(parameter.bounds[1])}"
-        return row | {"meaning": parameter.description}
 
     def _specification(self) -> dict[str, Any]:
         """Plain data that, with the trials, make this model again."""
@@ -223,18 +239,23 @@ class Model:
             "effects": self._effects,
             "outcome_scale": [self._units.centre, self._units.scale],
             "scored": self._scored,
+            "centre_first": self._centre_first,
         }
 
     @classmethod
     def _from_specification(cls, trials: Trials, specification: Mapping[str, Any]) -> "Model":
-        options = dict(specification)
-        learner = Learner.from_dict(options.pop("learner"))
-        return cls(trials, learner, Response.from_dict(options.pop("response")), **options)
+        """It repeats none of the warnings that the model gave when it was first made."""
+        options, model = dict(specification), cls.__new__(cls)
+        for part, kind in [("learner", Learner), ("response", Response)]:
+            if not isinstance(options[part], kind):
+                options[part] = kind.from_dict(options[part])  # type: ignore[attr-defined]
+        model._assemble(trials, **options)
+        return model
 
     def _with(self, trials: Trials, **changes: Any) -> "Model":
         """The same model and the same priors for other trials."""
         parts: dict[str, Any] = {"learner": self.learner, "response": self.response}
-        return Model(trials, **(self._specification() | parts | changes))
+        return Model._from_specification(trials, self._specification() | parts | changes)
 
     def _values(self, draws: xr.Dataset) -> dict[str, np.ndarray]:
         """Standardised: the learner's parameters (sample, episode), the others (sample, obs)."""
@@ -256,8 +277,8 @@ class Model:
                 f"{parameter.name} is fixed, so it can have no effects. Free it, for example with "
                 f"priors={{{parameter.name!r}: 'hierarchical'}}."
             )
-        terms = self._effects[parameter.name]
-        return Design.of(parameter.name, terms, frame, subject, len(self.trials.subjects))
+        terms, n = self._effects[parameter.name], len(self.trials.subjects)
+        return Design.of(parameter.name, terms, frame, subject, n, self._centre_first)
 
     def _learner_tier(self, parameter: Settled) -> Tier:
         trials = self.trials
@@ -300,6 +321,11 @@ def _units(trials: Trials, outcome_scale: Any) -> Units:
 def _scored_rows(trials: Trials, column: str | None) -> np.ndarray:
     if column is None:
         return np.ones(len(trials), bool)
+    if not isinstance(column, str):
+        raise InputError(
+            f"scored is a {type(column).__name__}. Add it to the table as a true/false column "
+            "before read_trials, and give that column's name."
+        )
     if column not in trials.table:
         raise unknown("column for `scored`", column, trials.table.columns)
     text = trials.table[column].astype(str).str.lower().str.removesuffix(".0")

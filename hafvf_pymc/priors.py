@@ -26,6 +26,7 @@ class Prior:
         between: the scale of the prior on the sd between subjects, on the link scale.
         effect: the prior sd of each effect, on the link scale. By default, `width`.
         bounds: the range to sample in, in the user's units.
+        log: whether the link between two positive bounds is a logarithm, or else a logit.
         distribution: a PyMC distribution in place of `median` and `width`, in the user's units,
             such as `{"name": "Gamma", "alpha": 2, "beta": 1}`. It is cut off at the bounds.
     """
@@ -37,11 +38,14 @@ class Prior:
     between: float | None = None
     effect: float | None = None
     bounds: tuple[float, float] | None = None
+    log: bool | None = None
     distribution: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.pooling is not None:
             check_choice("pooling", self.pooling, _POOLINGS)
+        if self.log is not None:
+            check_choice("setting of log", self.log, (True, False))
         for name in ("width", "between", "effect"):
             value = getattr(self, name)
             if value is not None and not (_is_number(value) and 0 < value < math.inf):
@@ -94,6 +98,7 @@ class Settled(Parameter):
             "between": self.between,
             "effect": self.effect,
             "bounds": [units.to_user(bound, self.unit) for bound in self.bounds],
+            "log": bool(self.log),
             "distribution": dict(self.distribution) or None,
         }
 
@@ -162,6 +167,7 @@ def _apply(default: Settled, given: Any, units: Units) -> Settled:
         between=prior.between or default.between,
         effect=prior.effect or prior.width or default.effect,
         bounds=bounds,
+        log=default.log if prior.log is None else prior.log,
         distribution=tuple((prior.distribution or {}).items()),
     )
 
@@ -192,8 +198,9 @@ def _within(
     finite: bool = True,
 ) -> float:
     """The standardised value, if it is within the limits."""
-    standard = units.to_standard(float(value), parameter.unit)
-    if not limits[0] <= standard <= limits[1] or (finite and math.isinf(value)):
-        low, high = (units.to_user(limit, parameter.unit) for limit in limits)
+    # Compared in the user's units, in which a saved limit is exact. Converted back, it need not be.
+    low, high = (units.to_user(limit, parameter.unit) for limit in limits)
+    if not low <= value <= high or (finite and math.isinf(value)):
         raise InputError(f"{what} {value:g} is out of range. Give one from {low:.10g} to {high:g}.")
-    return standard
+    standard = min(max(units.to_standard(float(value), parameter.unit), limits[0]), limits[1])
+    return {low: limits[0], high: limits[1]}.get(value, standard)

@@ -49,7 +49,7 @@ class Layout:
             if tier.design is not None:
                 effects, n = among(common, f"{name}_effect_raw"), tier.design.between.shape[1]
                 design[:, column, effects[:n]] = tier.design.between
-                design[:, slopes, effects[n:]] = 1
+                design[:, slopes, effects[n : n + len(slopes)]] = 1
                 spread[slopes, among(common, f"{name}_slope_sd")] = 1
         return cls(own, common, design, spread)
 

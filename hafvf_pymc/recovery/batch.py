@@ -127,7 +127,15 @@ def specification(setup: Setup, subjects: int, trials: int, *, fitted: bool) -> 
     model = setup.unplayed(subjects, trials)
     if fitted:
         model._check_fittable()
-    return model._specification()
+    return _as_first_released(model._specification())
+
+
+def _as_first_released(part: Any) -> Any:
+    """Without the keys that later versions added, so that earlier runs can still be resumed."""
+    if not isinstance(part, dict):
+        return part
+    added = {"centre_first", "defined_in", "subject_transitions", *["log"] * ("pooling" in part)}
+    return {key: _as_first_released(value) for key, value in part.items() if key not in added}
 
 
 def headline(what: str, fits: pd.DataFrame) -> str:

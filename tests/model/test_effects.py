@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import fit_from_draws
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
+
+INTERACTION = Path(__file__).parents[1] / "cases" / "interaction.csv"
 
 
 def test_effects_between_subjects_are_per_unit_on_the_link_scale(study, study_trials):
@@ -34,6 +38,36 @@ def test_a_responses_parameter_changes_by_trial(study_trials):
     draw = model._prior_samples(1, 0)
     steps = np.diff(model._values(draw)["stickiness"].reshape(8, 40))
     assert_allclose(steps, np.broadcast_to(draw["stickiness_slope"][0], steps.shape))
+
+
+@pytest.fixture(scope="module")
+def across_levels():
+    trials = hv.read_trials(INTERACTION, reset="block")
+    return hv.Model(trials, hv.RescorlaWagner(), effects="learning_rate ~ block * stai")
+
+
+def test_an_interaction_is_the_same_model_as_with_a_centred_covariate(across_levels):
+    centred = across_levels._with(across_levels.trials, effects="learning_rate ~ block * stai_c")
+    ours, theirs = (m._values(m._prior_samples(3, 0)) for m in (across_levels, centred))
+    assert_allclose(ours["learning_rate"], theirs["learning_rate"])
+
+
+def test_only_the_effect_within_subjects_differs_between_them(across_levels):
+    draws = across_levels._prior_samples(3, 0)
+    assert draws["learning_rate_slope_sd"].shape == (3, 1)
+    for each in (draws, across_levels._new_subjects(draws, np.random.default_rng(0))):
+        own, shared = each["learning_rate_slope"].to_numpy().T
+        assert (own.std(axis=0) > 0.01).all()
+        assert_allclose(shared - draws["learning_rate_effect"].to_numpy()[:, -1], 0, atol=1e-12)
+
+
+def test_the_terms_are_listed_with_the_priors_that_are_drawn_from(across_levels):
+    table = across_levels.prior_table().filter(like="_effect", axis=0)
+    assert list(table["pooling"]) == ["between subjects", "random slope", "within subjects"]
+    assert all(name in repr(across_levels) for name in table.index)
+    drawn = across_levels._prior_samples(1000, 0)["learning_rate_effect"]
+    ends = [float(text.split()[-1]) for text in table["prior"]]
+    assert_allclose(ends, abs(drawn).quantile(0.9, "sample"), rtol=0.1)
 
 
 def test_the_summary_gives_the_probability_of_direction_after_loading(study_trials, tmp_path):

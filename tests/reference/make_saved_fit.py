@@ -18,9 +18,9 @@ table = hv.simulate(
 )
 table.loc[5, ["choice", "outcome"]] = None
 trials = hv.read_trials(table.assign(game=1 + (table["trial"] > 8)), reset="game")
-priors = {"alpha0": 3, "beta0": "shared", "kappa0": hv.Prior(median=1, width=0.5)}
-model = hv.Model(trials, priors=priors, effects="phi0_mode ~ group")
-fit = model.fit(draws=25, tune=100, chains=2, random_seed=1)
+priors = {"mu0": 3, "stickiness": "shared", "learning_rate": hv.Prior(median=0.5, width=0.5)}
+model = hv.Model(trials, hv.RescorlaWagner(), priors=priors, effects="learning_rate ~ group")
+fit = model.fit(draws=25, tune=100, chains=2, cores=1, random_seed=1)
 check = fit.posterior_predictive("generative", draws=10, random_seed=1)
 
 path = Path(__file__).with_name(f"fit_format_{FORMAT_VERSION}.nc")
