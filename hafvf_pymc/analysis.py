@@ -26,13 +26,28 @@ _SELECTION = ("include", "exclude", "first", "per")
 class Analysis:
     """The settings of one analysis, apart from its data. Each field is a key of the TOML file.
 
-    Attributes:
-        columns: keywords of `read_trials`.
-        subjects: the labels to `include` or `exclude`, then the `first` N of those left, counted
-            within each level of the column `per` if one is named.
-        learner, response: a class's name, or a table of its `name` and options.
-        priors, effects, outcome_scale, scored: as `Model` takes them.
-        sampling: keywords of `Model.fit`.
+    Parameters
+    ----------
+    columns : dict
+        Keywords of `read_trials`.
+    subjects : dict
+        The labels to `include` or `exclude`, then the `first` N of those left, counted within
+        each level of the column `per` if one is named.
+    learner, response : str or dict
+        A class's name, or a table of its `name` and options.
+    priors, effects, outcome_scale, scored
+        As `Model` takes them.
+    sampling : dict
+        Keywords of `Model.fit`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import hafvf_pymc as hv
+    >>> table = pd.DataFrame({"subject": ["pilot", "a", "a"], "deck": [1, 2, 1], "outcome": 1})
+    >>> analysis = hv.Analysis(columns={"choice": "deck"}, subjects={"exclude": ["pilot"]})
+    >>> analysis.trials(table)
+    <Trials: 1 subject, 2 trials, 2 options>
     """
 
     columns: Mapping[str, Any] = field(default_factory=dict)

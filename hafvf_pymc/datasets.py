@@ -1,8 +1,4 @@
-"""Public data sets, fetched from their authors' repositories.
-
->>> trials = hv.datasets.load("fontanesi2019")  # doctest: +SKIP
->>> print(hv.datasets.citation("fontanesi2019"))  # doctest: +SKIP
-"""
+"""Public data sets, fetched from their authors' repositories."""
 
 import os
 from dataclasses import dataclass, replace
@@ -60,12 +56,31 @@ _DATASETS = {
 
 
 def names() -> tuple[str, ...]:
-    """The data sets that can be fetched."""
+    """The data sets that can be fetched.
+
+    Examples
+    --------
+    >>> import hafvf_pymc as hv
+    >>> hv.datasets.names()
+    ('fontanesi2019', 'zorowitz2023_reversal')
+    """
     return tuple(_DATASETS)
 
 
 def citation(name: str) -> str:
-    """Whom to credit wherever results from this data set are shown."""
+    """Whom to credit wherever results from this data set are shown.
+
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
+    Examples
+    --------
+    >>> import hafvf_pymc as hv
+    >>> hv.datasets.citation("fontanesi2019")[:23]
+    'Fontanesi et al. (2019)'
+    """
     dataset = _look_up(name)
     return (
         f"{dataset.paper}. Data from https://github.com/{dataset.repository}, "
@@ -80,9 +95,11 @@ def fetch(
 
     Parameters
     ----------
-    cache
+    name : str
+        One of `names()`.
+    cache : path, optional
         The folder to keep it in. By default $HAFVF_DATA, or else the user's cache folder.
-    mirror
+    mirror : str, optional
         A URL to use in place of GitHub's, with files at `owner/repository/commit/path`.
     """
     dataset = _look_up(name)
@@ -106,7 +123,13 @@ def fetch(
 def load(
     name: str, *, cache: str | os.PathLike[str] | None = None, mirror: str | None = None
 ) -> Trials:
-    """Fetch a data set as `fetch` does, and read it. Its description carries the citation."""
+    """Fetch a data set as `fetch` does, and read it. Its description carries the citation.
+
+    Examples
+    --------
+    >>> import hafvf_pymc as hv
+    >>> trials = hv.datasets.load("fontanesi2019")  # doctest: +SKIP
+    """
     trials = read_trials(fetch(name, cache=cache, mirror=mirror), **_look_up(name).columns)
     return replace(trials, notes=(*trials.notes, f"Please cite {citation(name)}"))
 

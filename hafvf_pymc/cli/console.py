@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 _KEYWORD = re.compile(
-    r"""(?<![\w'"(-])([a-z_]+)=(False|\d+(?:\.\d+)?|"[^"]*"|'[^']*'|\{[^{}]*\})"""
+    r"""(?<![\w'"(-])([a-z_]+)=(False|\d+(?:\.\d+)?|"[^"]*"|'[^']*'"""
+    r"|\{(?:[^{}]|\{[^{}]*\})*\}|\[[^][]*\])"
 )
 _FLAG_NAMES = {"priors": "prior", "random_seed": "seed"}
 
@@ -76,8 +77,17 @@ def with_flags(message: str, args: argparse.Namespace) -> str:
 
 
 def _as_argument(value: Any) -> str:
-    if isinstance(value, dict):
-        listed = {k: v if isinstance(v, list) else [v] for k, v in value.items()}
-        value = ",".join(f"{key}={each}" for key, values in listed.items() for each in values)
-    text = str(value)
-    return text if re.fullmatch(r"\w[\w.,=-]*", text) else f'"{text}"'
+    text = _as_text(value)
+    return text if re.fullmatch(r"\w[\w.,=:-]*", text) else f'"{text}"'
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    if not isinstance(value, dict):
+        return str(value)
+    return ",".join(
+        f"{key}:{_as_text(each)}" if isinstance(each, dict) else f"{key}={each}"
+        for key, values in value.items()
+        for each in (values if isinstance(values, list) else [values])
+    )

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from hafvf_pymc.analysis import Analysis
 
 _ONE_COLUMN = {
-    "subject": "subjects' ids",
     "choice": "the chosen option",
     "rt": "response times",
     "report": "estimates",
@@ -20,6 +19,7 @@ _ONE_COLUMN = {
     "second_choice": "the choice made there",
 }
 _SEVERAL_COLUMNS = {
+    "subject": "subjects' ids",
     "outcome": "the outcomes seen",
     "trial": "what to sort each subject's rows by",
     "reset": "block labels or flags at which learning starts anew",
@@ -31,6 +31,7 @@ _LISTS = {
     "options": ("LABELS", "all options, in order"),
     "second_options": ("STATE=LABELS", "the options of each state"),
     "missing": ("[COLUMN=]CODES", "codes for a missing value, as in choice=0,999,rt=-1"),
+    "column_names": ("NAMES", "all columns, in order, of a file with no header"),
 }
 _FILE_FORMAT = {
     "rt_unit": "s or ms",
@@ -53,7 +54,7 @@ def _flag(name: str) -> str:
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", nargs="+", metavar="DATA", help="a table, several, or a folder")
+    parser.add_argument("data", nargs="+", metavar="DATA", help="tables, a folder or a pattern")
     parser.add_argument("--model", metavar="FILE", help="an analysis in TOML; flags override it")
     add_columns(parser)
 
@@ -73,11 +74,33 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, meaning) in _LISTS.items():
         group.add_argument(f"--{_flag(name)}", metavar=metavar, help=meaning, **listed)
 
+    group = parser.add_argument_group("rows", "For files in which not every row is one trial.")
+    either = group.add_mutually_exclusive_group()
+    either.add_argument(
+        "--where",
+        metavar="COLUMN=VALUES",
+        help='the rows that are trials, as in task=choice or "trials.thisN=not empty"',
+        **listed,
+    )
+    either.add_argument("--no-where", action="store_true", help="every row is a trial")
+    group.add_argument(
+        "--later-rows",
+        metavar="COLUMN[:COLUMN=VALUES]",
+        action="append",
+        help="a column to read from the rows after each trial, as in outcome:task=feedback",
+    )
+    group.add_argument(
+        "--gaps", choices=("missed", "ignore"), help="what trial numbers without a row are"
+    )
+
     group = parser.add_argument_group("file format", "Needed only where the file leaves it open.")
     for name, meaning in _FILE_FORMAT.items():
         group.add_argument(f"--{_flag(name)}", metavar="TEXT", help=meaning)
 
     group = parser.add_argument_group("subjects")
+    either = group.add_mutually_exclusive_group()
+    either.add_argument("--participants", metavar="FILE", help="covariates, a row for each subject")
+    either.add_argument("--no-participants", action="store_true", help=argparse.SUPPRESS)
     group.add_argument("--include-subjects", metavar="IDS", help="keep only these", **listed)
     group.add_argument("--exclude-subjects", metavar="IDS", help="leave these out", **listed)
     group.add_argument("--first-subjects", metavar="N", type=values.count, help="keep the first N")
@@ -185,14 +208,29 @@ def _effects(base: Any, given: list[str] | None) -> Any:
 
 
 def _columns(given: Mapping[str, Any]) -> dict[str, Any]:
-    columns = {name: given[name] for name in (*_ONE_COLUMN, *_FILE_FORMAT) if name in given}
-    for name in (*_SEVERAL_COLUMNS, *_LISTS):
-        if name in given:
-            columns[name] = given[name] if name == "options" else _collection(name, given[name])
+    plain = (*_ONE_COLUMN, *_FILE_FORMAT, "gaps", "participants", "options", "column_names")
+    columns = {name: given[name] for name in plain if name in given}
+    for name in (*_SEVERAL_COLUMNS, *_LISTS, "where"):
+        if name in given and name not in plain:
+            columns[name] = _collection(name, given[name])
+    if "later_rows" in given:
+        columns["later_rows"] = _later_rows(given["later_rows"])
     if columns.get("sheet", "").isdecimal():
         columns["sheet"] = int(columns["sheet"])
-    declined = (name for name in _ONE_COLUMN | _SEVERAL_COLUMNS if given.get(f"no_{name}"))
-    return columns | dict.fromkeys(declined, False)
+    optional = (*_ONE_COLUMN, *_SEVERAL_COLUMNS, "where", "participants")
+    return columns | {name: False for name in optional if given.get(f"no_{name}")}
+
+
+def _later_rows(entries: list[str]) -> dict[str, Any]:
+    """`a,b` or `a:column=value,value`."""
+    found: dict[str, Any] = {}
+    for entry in entries:
+        names, _, where = entry.partition(":")
+        conditions = _collection("later_rows", where.split(",")) if where else {}
+        if "=" in names or not isinstance(conditions, dict):
+            raise InputError(f"--later-rows is {entry!r}. Write it as outcome:task=feedback.")
+        found |= {name.strip(): conditions for name in names.split(",")}
+    return found
 
 
 def _collection(name: str, items: list[str]) -> Any:
@@ -205,7 +243,7 @@ def _collection(name: str, items: list[str]) -> Any:
         head, equals, value = (part.strip() for part in item.rpartition("="))
         key = head if equals else key
         grouped.setdefault(key, []).append(value)
-    takes_lists = name in ("missing", "second_options")
+    takes_lists = name in ("missing", "second_options", "where", "later_rows")
     if "" in grouped or (not takes_lists and len(grouped) < len(items)):
         raise InputError(
             f"--{_flag(name)} is {','.join(items)!r}. Give every entry its own KEY=, or none."

@@ -3,40 +3,42 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import DataWarning, InputError
-from hafvf_pymc.tables.cells.limits import check_padded
+from hafvf_pymc.labels import as_text, header_key
 from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.files.folders import Listing
 from hafvf_pymc.tables.files.grid import FileFormat
-from hafvf_pymc.tables.files.sources import load_table
-from hafvf_pymc.tables.meaning.options import declared_options, read_choices
-from hafvf_pymc.tables.meaning.order import order_trials
-from hafvf_pymc.tables.meaning.outcomes import read_offered, read_outcomes, read_payoffs
+from hafvf_pymc.tables.files.sources import load_table, locate
+from hafvf_pymc.tables.meaning.assemble import Declared, assemble
+from hafvf_pymc.tables.meaning.fillers import doubt_rows
+from hafvf_pymc.tables.meaning.options import declared_options
+from hafvf_pymc.tables.meaning.participants import join_participants
 from hafvf_pymc.tables.meaning.roles import (
     Roles,
     as_list,
     assign_roles,
     declare_missing,
     expected_headers,
+    refuse_double_use,
 )
-from hafvf_pymc.tables.meaning.stages import add_second_stage
-from hafvf_pymc.tables.meaning.subjects import read_subjects
-from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
-from hafvf_pymc.tables.meaning.times import PER_SECOND, read_times
+from hafvf_pymc.tables.meaning.selection import as_conditions, select_rows
+from hafvf_pymc.tables.meaning.times import PER_SECOND
 from hafvf_pymc.trials import Trials
 
-type Column = str | Literal[False] | None
-type Columns = Column | Sequence[str] | Mapping[Any, str]
+type Source = str | os.PathLike[str] | pd.DataFrame
+type Column = str | int | Literal[False] | None
+type Columns = Column | Sequence[str | int] | Mapping[Any, Any]
 
 
 def read_trials(
-    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pd.DataFrame,
+    source: Source | Sequence[str | os.PathLike[str]],
     *,
-    subject: Column = None,
+    subject: Column | Sequence[str] = None,
     choice: Column = None,
     outcome: Columns = None,
     trial: Column | Sequence[str] = None,
@@ -50,12 +52,17 @@ def read_trials(
     second_choice: Column = None,
     options: Sequence[Any] | None = None,
     second_options: Mapping[Any, Sequence[Any]] | None = None,
+    where: Mapping[Any, Any] | Literal[False] | None = None,
+    later_rows: str | Sequence[str] | Mapping[str, Mapping[Any, Any]] | None = None,
+    gaps: Literal["missed", "ignore"] | None = None,
+    participants: Source | Literal[False] | None = None,
     missing: Any = None,
     rt_unit: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    column_names: Sequence[str] | None = None,
 ) -> Trials:
     """Read a table with one row per trial.
 
@@ -64,41 +71,90 @@ def read_trials(
 
     Parameters
     ----------
-    source
-        A DataFrame; a CSV, TSV, xlsx or Parquet file; or a folder, pattern or list of such files.
-    subject, choice, rt, report
+    source : DataFrame, path or list of paths
+        A table in a text, xlsx, Parquet, R, SPSS or Stata file, or a folder (BIDS too), pattern or
+        list of such files. A field in a pattern, as in `"{subject}_*.csv"`, becomes a column.
+    subject : str or list of str, optional
+        The column of ids, or several that identify a subject together.
+    choice, rt, report : str, optional
         The column of each. Estimation tasks have a `report` and no `choice`.
-    outcome
+    outcome : str, list or dict, optional
         The column of the chosen option's outcome. Where more was shown: a list parallel to
         `offered`, or a mapping from option to column.
-    trial
+    trial : str or list of str, optional
         The column to sort each subject's rows by, or several, such as `["block", "trial"]`.
-    reset
+    reset : str, list or dict, optional
         One or more columns that restart learning: block labels, or flags on first trials.
         `{"column": "label"}` or `{"column": "flag"}` says which.
-    offered
+    offered : list or dict, optional
         Columns that each name an option on offer, or a mapping from option to a 0/1 column.
-    choice_slots
+    choice_slots : dict, optional
         A mapping from each code in the `choice` column to the `offered` column it stands for.
-    payoffs
-        What each option would have paid, unseen by the subject: a list or mapping as `outcome`.
-    state, second_choice
-        In a two-stage task, the state reached and the choice made there.
-    options, second_options
-        All options in order, and for a second stage a mapping from each state to its options.
-    missing
+    payoffs : list or dict, optional
+        What each option would have paid, given as for `outcome`. If there is no `outcome`, the
+        subject saw the chosen option's payoff.
+    state, second_choice : str, optional
+        In a two-stage task, the state reached and the choice made there. One of them can do.
+    options : list, optional
+        All options, in order.
+    second_options : dict, optional
+        A mapping from each state to its options.
+    where : dict or False, optional
+        The rows that are trials: for each column a value, a list of values, "not empty" or
+        "empty". `False` says that every row is a trial.
+    later_rows : str, list or dict, optional
+        Columns or roles whose value stands on one of the rows between a trial and the next. A
+        mapping says on which, as in `{"outcome": {"task": "feedback"}}`.
+    gaps : {"missed", "ignore"}, optional
+        Whether trial numbers that have no row were missed trials, or mean nothing.
+    participants : DataFrame, path or False, optional
+        Covariates to join, with a row for each subject. A BIDS folder's are joined by default.
+    missing : list or dict, optional
         Codes for a missing value by column, as in `{"choice": [0], "rt": [-1]}`. A plain list
         applies to the choices.
-    rt_unit
-        "s" or "ms", where the times leave it unclear.
-    separator, decimal, encoding, sheet
-        How to read a file that is ambiguous. Sheets are named, or counted from 1.
+    rt_unit : {"s", "ms"}, optional
+        The unit of the times, where they leave it unclear.
+    separator, decimal, encoding : str, optional
+        How to read a text file that is ambiguous.
+    sheet : str or int, optional
+        A sheet's name or its number from 1, or the name of a data frame in an .RData file.
+    column_names : list of str, optional
+        Names for all columns, in order, if the file has no header.
+
+    Returns
+    -------
+    Trials
+        Its `describe` method says what was read.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be read. The message names the row and the fix.
+
+    Warns
+    -----
+    DataWarning
+        If it can be read, but looks unintended.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from hafvf_pymc import read_trials
     >>> table = pd.DataFrame({"deck": ["A", "B", None], "win": [1, 0, None]})
     >>> read_trials(table, choice="deck", outcome="win").choice
     array([ 0,  1, -1])
+
+    A log with a row for each screen:
+
+    >>> log = pd.DataFrame(
+    ...     {"screen": ["pick", "result"] * 2, "key": ["f", "", "j", ""], "win": ["", 1, "", 0]}
+    ... )
+    >>> trials = read_trials(
+    ...     log, choice="key", outcome="win", where={"screen": "pick"}, later_rows="win"
+    ... )
+    >>> trials.outcomes
+    array([[ 1., nan],
+           [nan,  0.]])
     """
     given = {
         "subject": subject,
@@ -115,90 +171,40 @@ def read_trials(
     }
     if rt_unit not in (None, *PER_SECOND):
         raise InputError(f'`rt_unit` is "s" or "ms", not {rt_unit!r}.')
-    file_format = FileFormat(expected_headers(given), separator, decimal, encoding, sheet)
-    table = load_table(source, file_format)
-    roles = assign_roles(table, given)
+    if gaps not in (None, "missed", "ignore"):
+        raise InputError(f'`gaps` is "missed" or "ignore", not {gaps!r}.')
+    labels = () if options is None else declared_options(as_list(options))
+    declared = Declared(labels, second_options, choice_slots, rt_unit, gaps)
+    conditions = as_conditions(where)
+    expected = expected_headers(given) | set(map(header_key, conditions))
+    names = None if column_names is None else tuple(map(as_text, as_list(column_names)))
+    files = locate(source, conditions, skip=participants)
+    table = load_table(files, FileFormat(expected, separator, decimal, encoding, sheet, names))
+
+    roles = assign_roles(table, given, second_options)
+    table = select_rows(table, roles, conditions, later_rows)
+    refuse_double_use(roles)
+    if participants is None and isinstance(files, Listing):
+        participants = files.participants
+    if participants is not None and participants is not False:
+        join_participants(table, roles, _load_participants(participants, roles, decimal))
     declare_missing(table, roles, missing)
 
-    who, subjects = read_subjects(table, roles)
-    declared = () if options is None else declared_options(as_list(options))
-    choices = read_choices(table, roles, declared, choice_slots)
-    if "state" in roles.columns:
-        choices = add_second_stage(table, roles, choices, second_options)
-    elif second_options is not None:
-        raise InputError("`second_options` needs the columns `state` and `second_choice`.")
-    on_offer = read_offered(table, roles, choices)
-    outcomes = read_outcomes(table, roles, choices)
-    has_choices = "choice" in roles.columns
-    missed = choices.paid < 0 if has_choices else np.isnan(outcomes).all(axis=1)
-    order, episode = order_trials(table, roles, who, missed)
-    check_padded(int(np.bincount(episode).max()), int(episode[-1]) + 1, len(choices.options))
-
-    answered = (choices.first >= 0) | (not has_choices)
-    times, rt_problem = _read_times(table, roles, rt_unit, answered, who)
-    by_row: dict[str, Any] = {
-        "subject": who,
-        "choice": choices.first,
-        "offered": on_offer,
-        "outcomes": outcomes,
-        "payoffs": read_payoffs(table, roles, choices, on_offer, outcomes),
-        "rt": times,
-        "report": _read_reports(table, roles),
-        "state": choices.state,
-        "second_choice": choices.second,
-    }
-    ordered: dict[str, Any] = {k: v[order] for k, v in by_row.items() if v is not None}
-    for doubt in table.doubts:
+    fillers = None if where is False else doubt_rows(table, roles, labels, conditions)
+    try:
+        trials = assemble(table, roles, declared)
+    except InputError as error:
+        # Rows that are no trials fail in many ways, none of which is the cause.
+        raise InputError(f"{error} {fillers}") if fillers else error from None
+    doubts = list(dict.fromkeys(filter(None, [fillers, *table.doubts])))
+    for doubt in doubts:
         warnings.warn(doubt, DataWarning, stacklevel=2)
-    return Trials(
-        table=_covariates(table, roles).iloc[order],
-        subjects=subjects,
-        options=choices.options,
-        episode=episode,
-        states=choices.states,
-        option_state=choices.option_state,
-        **ordered,
-        columns={role: roles.columns[role] for role in given if role in roles.columns},
-        detected=tuple(roles.detected),
-        notes=(*table.notes, *table.doubts),
-        rt_problem=rt_problem,
-    )
+    return replace(trials, notes=(*table.notes, *doubts))
 
 
-def _read_times(
-    table: Table, roles: Roles, unit: str | None, answered: np.ndarray, subject: np.ndarray
-) -> tuple[np.ndarray | None, str | None]:
-    """The times, or the problem with a column that the user may not care about."""
-    column = roles.one("rt")
-    if column is None:
-        return None, None
+def _load_participants(source: Source, roles: Roles, decimal: str | None) -> Table:
+    expected = expected_headers({"subject": roles.columns.get("subject", ())})
     try:
-        return read_times(table, column, unit, answered, subject), None
+        return load_table(source, FileFormat(expected, decimal=decimal))
     except InputError as error:
-        if "rt" not in roles.detected or unit is not None:
-            raise
-        return None, str(error)
-
-
-def _read_reports(table: Table, roles: Roles) -> np.ndarray | None:
-    column = roles.one("report")
-    if column is None:
-        return None
-    try:
-        reports = table.numbers(column)
-    except InputError as error:
-        if "report" not in roles.detected:
-            raise
-        raise InputError(f"{error} If it holds no estimates, pass report=False.") from None
-    doubt_numeric_codes(table, column, reports)
-    return reports
-
-
-def _covariates(table: Table, roles: Roles) -> pd.DataFrame:
-    ids = roles.one("subject")
-    return pd.DataFrame(
-        {
-            name: pd.Series(table.text(name), dtype="str") if name == ids else table.covariate(name)
-            for name in table.headers
-        }
-    )
+        raise InputError(f"In `participants`: {error}") from None

@@ -35,7 +35,7 @@ def assert_clean(trials):
     assert_array_equal(
         trials.outcomes, [[NAN, 1.5], [-2, NAN], [NAN, NAN], [1250.25, NAN], [NAN, 0]]
     )
-    assert trials.table.iloc[:, -1].tolist() == [20.5, 20.5, 20.5, 31, 31]
+    assert trials.table.rename(columns=str.lower)["age"].tolist() == [20.5, 20.5, 20.5, 31, 31]
 
 
 @pytest.fixture

@@ -237,7 +237,7 @@ def test_covariates_keep_their_meaning():
         ({}, {"outcome": {"A": "outcome"}}, "none for the chosen 'B'"),
         ({}, {"choice_slots": {"A": "x"}}, "Give all three"),
         ({}, {"choice_slots": {"A": "x"}, "offered": ["x"]}, "index 1: 'B' is not among the codes"),
-        ({}, {"state": "x"}, "both `state` and `second_choice`"),
+        ({}, {"second_choice": "x"}, "column of states as `state`"),
         ({}, {"missing": {"y": 0}}, "no column 'y'"),
         ({}, {"rt_unit": "min"}, "rt_unit"),
         ({"y": 2}, {"payoffs": {"A": "y", "B": "y"}}, "payoff 2 differs from the outcome 1"),
@@ -252,3 +252,31 @@ def test_covariates_keep_their_meaning():
 def test_refusals(change, keywords, message):
     with pytest.raises(InputError, match=message):
         read({"choice": ["A", "B"], "outcome": 1, "x": "A"} | change, **keywords)
+
+
+def test_outcomes_follow_from_payoffs_and_the_choice():
+    table = {"choice": [1, 2, None, 1], "pay1": [31, 35, 38, 44], "pay2": [64, 60, 57, 52]}
+    with pytest.raises(InputError, match="payoffs="):
+        read(table)
+    trials = read(table, payoffs={1: "pay1", 2: "pay2"})
+    assert_array_equal(trials.outcomes, [[31, NAN], [NAN, 60], [NAN, NAN], [44, NAN]])
+    assert trials.payoffs.T.tolist() == [table["pay1"], table["pay2"]]
+
+
+def test_the_state_follows_from_the_second_choice():
+    table = {"choice": list("ABAB"), "second": [1, 4, 3, None], "outcome": [1, 0, 1, None]}
+    trials = read(table, second_choice="second", second_options={"X": [1, 2], "Y": [3, 4]})
+    assert trials.state.tolist() == [0, 1, 1, -1]
+    assert trials.second_choice.tolist() == [2, 5, 4, -1]
+    with pytest.raises(InputError, match="options of its own"):
+        read(table, second_choice="second", second_options={"X": [1, 3], "Y": [3, 4]})
+
+
+def test_a_state_without_a_choice_has_one_option():
+    table = {"choice": ["A", "B", None], "planet": ["red", "blue", "red"], "outcome": [3, -1, 0]}
+    trials = read(table, state="planet")
+    assert trials.options == ("A", "B", "blue", "red")
+    assert trials.second_choice.tolist() == [3, 2, -1]
+    assert_array_equal(trials.outcomes[:, 2:], [[NAN, 3], [-1, NAN], [NAN, NAN]])
+    with pytest.warns(DataWarning, match="'choice2' holds them, name it as `second_choice`"):
+        read(table | {"choice2": 1}, state="planet")

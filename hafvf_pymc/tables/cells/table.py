@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -23,6 +23,11 @@ class Table:
     name: str
     where: Callable[[int], str]  # a row's place as the user sees it, such as "line 12"
     file: np.ndarray | None = None  # each row's file, if the source was a folder or a pattern
+    fields: tuple[str, ...] = ()  # the columns that were read from the files' names
+    ordered_fields: tuple[str, ...] = ()  # those whose order is surely that of time
+    bids: bool = False
+    whole: "Table | None" = None  # the table that these rows were taken from
+    positions: np.ndarray | None = None  # and their positions in it
     decimal: str | None = None
     separator: str | None = None
     gap: str | None = None  # the place of the first row that was skipped between trials
@@ -37,6 +42,26 @@ class Table:
     def headers(self) -> list[str]:
         return list(self.cells.columns)
 
+    def take(self, kept: np.ndarray) -> "Table":
+        """The rows of a mask, whose errors still point into the user's file."""
+        rows = np.flatnonzero(kept)
+        cells = self.cells.iloc[rows].reset_index(drop=True)
+        for name in cells.select_dtypes("category"):
+            cells[name] = cells[name].cat.remove_unused_categories()
+        return replace(
+            self,
+            cells=cells,
+            where=lambda row: self.where(rows[row]),
+            file=None if self.file is None else self.file[rows],
+            whole=self,
+            positions=rows,
+        )
+
+    def rows(self, mask: np.ndarray | pd.Series) -> str:
+        """Some rows, for a message: "12 rows (first at line 5 of study.csv)"."""
+        first = self.where(int(np.argmax(mask)))
+        return f"{mask.sum():,} rows (first at {first})" if mask.sum() > 1 else f"1 row ({first})"
+
     def find(self, name: str) -> str | None:
         """The header that `name` stands for, whatever its letter case."""
         if name in self.headers:
@@ -47,6 +72,8 @@ class Table:
         return found[0] if found else None
 
     def require(self, name: object, role: str) -> str:
+        if isinstance(name, int | np.integer) and not isinstance(name, bool):
+            name = str(name)  # a DataFrame's own label
         if not isinstance(name, str):
             raise InputError(f"`{role}` takes the name of a column, not {name!r}.")
         found = self.find(name)
@@ -73,6 +100,10 @@ class Table:
     def text(self, column: str) -> np.ndarray:
         """The cells as typed, and "" where empty."""
         return self._text(column).to_numpy(dtype=object)
+
+    def spelled(self, column: str) -> np.ndarray:
+        """The cells as labels, with words such as NA left as they are."""
+        return self._spell(column, as_label)
 
     def labels(self, column: str, keep: tuple[str, ...] = ()) -> np.ndarray:
         """The cells as labels, and "" where missing. Those in `keep` are never missing."""
@@ -127,7 +158,7 @@ class Table:
                 whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
                 if whole or not np.isnan(values).all() or lower.isin(BLANKS).all():
                     return pd.Series(values.astype(np.int64) if whole else values)
-        declared = pd.Series(self._spell(column, as_label)).isin(self.codes.get(column, ()))
+        declared = pd.Series(self.spelled(column)).isin(self.codes.get(column, ()))
         return text.mask(lower.isin(BLANKS) | declared)
 
     def _truth(self, column: str) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import clevercsv
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.limits import check_rows
 from hafvf_pymc.tables.cells.table import Table
-from hafvf_pymc.tables.files.grid import HEAD, FileFormat, Record, build_table, filled, find_header
+from hafvf_pymc.tables.files.grid import HEAD, FileFormat, Record, build_table, filled, split_header
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -25,11 +25,8 @@ def read_delimited(path: Path, name: str, file_format: FileFormat) -> Table:
     separator = file_format.separator or _sniff(text)
     records = _records(text, separator, name)
     head = list(islice(records, HEAD))
-    if not head:
-        raise InputError(f"{name} is empty.")
-    at, _ = find_header(head, file_format.expected)
-    header, below = head[at], head[at + 1 :]
-    if at:
+    header, below = split_header(head, name, "line", file_format)
+    if header[0] > head[0][0]:
         notes.append(f"The header is line {header[0]} of {name}; what is above it was skipped.")
     if separator != "," and _has_row_names(header, below):
         header = (header[0], ["", *header[1]])
@@ -113,6 +110,7 @@ def _even(records: Iterator[Record], header: Record, name: str) -> Iterator[Reco
     """Rows of another width are refused, since their cells may be under the wrong headers."""
     width = len(header[1])
     named = max(i for i, cell in enumerate(header[1], start=1) if cell.strip())
+    names = f"the header at line {header[0]}" if header[0] else "`column_names`"
     for line, cells in records:
         if len(cells) != width:
             if len(cells) < named and cells[0].lstrip().startswith("#"):
@@ -125,7 +123,7 @@ def _even(records: Iterator[Record], header: Record, name: str) -> Iterator[Reco
                     "may, or give the right `separator`"
                 )
                 raise InputError(
-                    f"Line {line} of {name} does not match the header at line {header[0]}: "
+                    f"Line {line} of {name} does not match {names}: "
                     f"its number of cells is {len(cells)}, not {width}. {fix}."
                 )
             cells = (cells + [""] * width)[:width]

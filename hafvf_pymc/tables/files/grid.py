@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_text, header_key
+from hafvf_pymc.labels import as_text, header_key, listed
 from hafvf_pymc.tables.cells.limits import check_rows
 from hafvf_pymc.tables.cells.table import Table
 
@@ -18,6 +18,8 @@ type Record = tuple[int, list[str]]  # a line number and its cells
 
 HEAD = 200  # records searched for the header
 _PER_OPTION = re.compile(r"(outcome|payoff|offered)[_ ].+", re.IGNORECASE)
+_FOOTER = re.compile(r"end of (file|data)", re.IGNORECASE)  # as Gorilla writes
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,16 @@ class FileFormat:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    column_names: tuple[str, ...] | None = None
 
 
 def find_header(head: Sequence[Record], expected: set[str]) -> tuple[int, int]:
     """The header's position among the first records, and how many known names it holds."""
     widths = [sum(1 for cell in cells if cell.strip()) for _, cells in head]
+    # A word that runs down a column, such as "choice" or "feedback", is a value and no name.
+    uses = Counter(pair for cells in {tuple(c) for _, c in head} for pair in enumerate(cells))
     known = [
-        len({c for c in cells if header_key(c) in expected})
+        len({c for i, c in enumerate(cells) if uses[i, c] < 4 and header_key(c) in expected})
         + min(2, sum(1 for c in cells if _PER_OPTION.fullmatch(c.strip())) // 2 * 2)
         for _, cells in head
     ]
@@ -46,8 +51,53 @@ def find_header(head: Sequence[Record], expected: set[str]) -> tuple[int, int]:
     return best, known[best]
 
 
+def split_header(
+    head: list[Record], source: str, unit: str, file_format: FileFormat
+) -> tuple[Record, list[Record]]:
+    """The header and the records below it. The number of a header that was given is 0."""
+    if not head:
+        raise InputError(f"{source} is empty.")
+    if file_format.column_names is not None:
+        width = max(len(cells) for _, cells in head)
+        used = max(i for _, cells in head for i, cell in enumerate(cells, 1) if cell.strip())
+        names = given_names(file_format, used, width, source)
+        return (0, names), head
+    at, known = find_header(head, file_format.expected)
+    if _is_data(head[at][1], [cells for _, cells in head[at + 1 :]], bool(known)):
+        raise InputError(
+            f"{source} seems to have no header: {unit} {head[at][0]} holds "
+            f"{listed(head[at][1], 6)}, like the rows below it. Name its {len(head[at][1])} "
+            "columns, in order, with `column_names`."
+        )
+    return head[at], head[at + 1 :]
+
+
+def given_names(file_format: FileFormat, least: int, most: int, source: str) -> list[str]:
+    names = list(file_format.column_names or ())
+    if not least <= len(names) <= most:
+        raise InputError(
+            f"`column_names` has {len(names)} names, but {source} has {least} columns. Name each."
+        )
+    return names
+
+
+def _is_data(cells: list[str], below: list[list[str]], known: bool) -> bool:
+    names = [cell.strip() for cell in cells if cell.strip()]
+    if len(names) > 1 and names in ([str(i + s) for i in range(len(names))] for s in (0, 1)):
+        return False  # numbered columns, as pandas writes them
+    values = {(i, cell.strip()) for row in below if row != cells for i, cell in enumerate(row)}
+    alike = sum(
+        bool(_NUMBER.fullmatch(cell) or (i, cell) in values)
+        for i, cell in enumerate(map(str.strip, cells))
+        if cell
+    )
+    return alike == len(names) or (not known and alike > len(names) / 2)
+
+
 def filled(records: Iterable[Record]) -> Iterator[Record]:
-    return (record for record in records if "".join(record[1]).strip())
+    for record in records:
+        if (text := "".join(record[1]).strip()) and not _FOOTER.fullmatch(text):
+            yield record
 
 
 def unique_headers(names: Iterable[object], source: str, expected: set[str]) -> list[str]:

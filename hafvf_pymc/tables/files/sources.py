@@ -1,7 +1,7 @@
 """Where a table comes from: a DataFrame, a file, or several files."""
 
-import glob
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,37 +11,50 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import header_key, listed, natural_key
+from hafvf_pymc.labels import header_key, listed
 from hafvf_pymc.tables.cells import limits
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.files.delimited import read_delimited
-from hafvf_pymc.tables.files.grid import FileFormat, index_as_columns, unique_headers
+from hafvf_pymc.tables.files.folders import Listing, list_files
+from hafvf_pymc.tables.files.grid import FileFormat, given_names, index_as_columns, unique_headers
+from hafvf_pymc.tables.files.statistical import PROGRAMS, read_statistical
 from hafvf_pymc.tables.files.workbook import read_workbook
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet", ".pq")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_OPTIONAL = {"rt", "responsetime"}
+_SAVE = "Save the table as CSV, xlsx or Parquet"
 _FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
-    b"\x1f\x8b": "compressed",
-    b"\x89HDF": "an HDF5 or netCDF file, such as a saved fit",
-    b"MATLAB ": "a MATLAB file",
-    b"%PDF": "a PDF",
-    b"$FL2": "an SPSS file",
+    b"\xd0\xcf\x11\xe0": f"an old or password-protected Excel file. {_SAVE}",
+    b"\x1f\x8b": f"compressed. {_SAVE}",
+    b"\x89HDF": f"an HDF5 or netCDF file, such as a saved fit. {_SAVE}",
+    b"%PDF": f"a PDF. {_SAVE}",
+    b"$FL2": "an SPSS file. End its name in .sav",
+    b"MATLAB ": "a MATLAB file. In MATLAB, make a table with one row per trial and export it: "
+    "writetable(table(subject, choice, outcome), 'trials.csv')",
+    "\ufeff***".encode("utf-16-le"): "E-Prime's raw log. In E-DataAid, export the data as text",
+    **dict.fromkeys((b'[{"', b"[\n", b"[\r\n"), f"JSON. {_SAVE}"),
 }
 
 
+def locate(source: Any, where: dict[str, list[str]], skip: Any = None) -> Any:
+    """A DataFrame or a single file as it is, and anything else as a `Listing`."""
+    if isinstance(source, str | os.PathLike) and os.path.isfile(Path(source).expanduser()):  # noqa: PTH113
+        return Path(source).expanduser()
+    return source if isinstance(source, pd.DataFrame | Listing) else list_files(source, where, skip)
+
+
 def load_table(source: Any, file_format: FileFormat) -> Table:
+    source = locate(source, {})
     file_format = _checked(file_format)
     if isinstance(source, pd.DataFrame):
         index = source.index
         table = _from_frame(
             source, "The table", lambda row: f"row with index {index[row]}", file_format
         )
-    elif isinstance(source, str | os.PathLike) and os.path.isfile(Path(source).expanduser()):  # noqa: PTH113
-        path = Path(source).expanduser()
-        table = _read_file(path, path.name, file_format)
+    elif isinstance(source, Path):
+        table = _read_file(source, source.name, file_format)
     else:
-        table = _read_files(_list_files(source), file_format)
+        table = _read_files(source, file_format)
     table.decimal = file_format.decimal
     return table
 
@@ -66,6 +79,8 @@ def _from_frame(
     if isinstance(frame.columns, pd.MultiIndex):
         raise InputError(f"{name} has several levels of headers. Flatten them to one.")
     cells = index_as_columns(frame).reset_index(drop=True)
+    if file_format.column_names is not None:
+        cells.columns = pd.Index(given_names(file_format, cells.shape[1], cells.shape[1], name))
     cells.columns = pd.Index(unique_headers(cells.columns, name, file_format.expected))
     if cells.empty:
         raise InputError(f"{name} has no rows.")
@@ -79,11 +94,13 @@ def _read_file(path: Path, name: str, file_format: FileFormat) -> Table:
                 f"{name} is larger than the limit of {limits.MAX_BYTES:,} bytes. "
                 "Keep one row per trial, and only the columns that you need."
             )
+        if path.suffix.lower() in PROGRAMS:
+            return _from_file(read_statistical(path, name, file_format.sheet), name, file_format)
         with path.open("rb") as file:
             start = file.read(8)
         for signature, kind in _FOREIGN.items():
             if start.startswith(signature):
-                raise InputError(f"{name} is {kind}. Save the table as CSV, xlsx or Parquet.")
+                raise InputError(f"{name} is {kind}.")
         if start.startswith(b"PK\x03\x04"):
             return read_workbook(path, name, file_format)
         if start.startswith(b"PAR1"):
@@ -103,30 +120,15 @@ def _read_parquet(path: Path, name: str, file_format: FileFormat) -> Table:
             frame = file.read().to_pandas()
     except pa.ArrowException as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}). Export it again.") from None
+    return _from_file(frame, name, file_format)
+
+
+def _from_file(frame: pd.DataFrame, name: str, file_format: FileFormat) -> Table:
     return _from_frame(frame, name, lambda row: f"row {row + 1} of {name}", file_format)
 
 
-def _list_files(source: Any) -> list[Path]:
-    items = source if isinstance(source, list | tuple) else ()
-    if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return [Path(item).expanduser() for item in items]
-    if not isinstance(source, str | os.PathLike) or not str(source):
-        raise InputError(f"Give a path or a pandas DataFrame to read, not {source!r:.60}.")
-    path = Path(source).expanduser()
-    if os.path.isdir(path):  # noqa: PTH112  (unlike Path's, it bears any text)
-        found = [file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES]
-        found = [file for file in found if not file.stem.lower().startswith(("readme", "license"))]
-        problem = f"The folder {path} holds no CSV, TSV, xlsx or Parquet file."
-    else:
-        found = [Path(file) for file in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-        problem = f"There is no file {str(source)[:300]}. Check the path."
-    files = [file for file in found if file.is_file() and not file.name.startswith((".", "~$"))]
-    if not files:
-        raise InputError(problem)
-    return sorted(files, key=lambda file: natural_key(str(file)))
-
-
-def _read_files(paths: list[Path], file_format: FileFormat) -> Table:
+def _read_files(listing: Listing, file_format: FileFormat) -> Table:
+    paths = [path for path, _ in listing.files]
     names = _distinct_names(paths)
     stems = [name.removesuffix(path.suffix) for name, path in zip(names, paths, strict=True)]
     if len(set(stems)) < len(stems):
@@ -136,6 +138,7 @@ def _read_files(paths: list[Path], file_format: FileFormat) -> Table:
     for path, name in zip(paths, names, strict=True):
         tables.append(_read_file(path, name, file_format))
         limits.check_rows(sum(map(len, tables)), "This set of files")
+    fields = _add_fields(tables, listing)
     _align_headers(tables, file_format.expected)
     starts = np.cumsum([0, *map(len, tables)])
     places = [table.where for table in tables]
@@ -144,15 +147,48 @@ def _read_files(paths: list[Path], file_format: FileFormat) -> Table:
         i = int(np.searchsorted(starts, row, side="right")) - 1
         return places[i](row - starts[i])
 
+    cells = pd.concat([table.cells for table in tables], ignore_index=True)
+    file = np.repeat(np.array(stems, dtype=object), np.diff(starts))
+    if "file" not in map(header_key, cells):
+        cells["file"] = pd.Series(file, dtype="str")
+    notes = [f"Files read: {listed(names, 5)}.", *[n for t in tables for n in t.notes][:3]]
+    notes += [f"From their names, {name} is {listed(cells[name].unique(), 4)}." for name in fields]
     return Table(
-        pd.concat([table.cells for table in tables], ignore_index=True),
+        cells,
         "This set of files",
         where,
         separator=tables[0].separator,
         gap=next((table.gap for table in tables if table.gap), None),
-        file=np.repeat(np.array(stems, dtype=object), np.diff(starts)),
-        notes=[f"Files read: {listed(names, 5)}.", *[n for t in tables for n in t.notes][:3]],
+        file=file,
+        fields=fields,
+        # By name, "post" comes before "pre".
+        ordered_fields=tuple(
+            name for name in fields if not listing.sorted or cells[name].str.contains(r"\d").all()
+        ),
+        bids=listing.bids,
+        notes=notes,
     )
+
+
+def _add_fields(tables: list[Table], listing: Listing) -> tuple[str, ...]:
+    """Make a column of each field in the files' names."""
+    names = list(dict.fromkeys(name for _, fields in listing.files for name in fields))
+    if listing.bids:  # the user did not ask for these, so the files' own columns win
+        names = [name for name in names if not any(table.find(name) for table in tables)]
+    for table, (_, fields) in zip(tables, listing.files, strict=True):
+        for name in names:
+            value = fields.get(name, "")
+            if own := table.find(name):
+                cells = pd.Series(table.labels(own)).str.lstrip("0")
+                agreeing = ["", value.lstrip("0"), re.sub(r"^\D*0*", "", value)]
+                table.refuse(
+                    own,
+                    ~cells.isin(agreeing).to_numpy(),
+                    f"is not the {value!r} in the file's name. Give the field another name",
+                )
+                del table.cells[own]
+            table.cells[name] = value
+    return tuple(names)
 
 
 def _distinct_names(paths: list[Path]) -> list[str]:
@@ -172,7 +208,7 @@ def _align_headers(tables: list[Table], expected: set[str]) -> None:
             spelling.setdefault(key, header) if keys.count(key) == 1 else header
             for key, header in zip(keys, table.headers, strict=True)
         )
-    needed = [header for key, header in spelling.items() if key in expected - {"rt"}]
+    needed = [header for key, header in spelling.items() if key in expected - _OPTIONAL]
     for table in tables:
         if lacking := [header for header in needed if header not in table.headers]:
             raise InputError(

@@ -11,7 +11,15 @@ from typing import Any
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.labels import as_text, header_key, listed
 from hafvf_pymc.tables.cells.table import Table
-from hafvf_pymc.tables.files.grid import HEAD, FileFormat, Record, build_table, filled, find_header
+from hafvf_pymc.tables.files.grid import (
+    HEAD,
+    FileFormat,
+    Record,
+    build_table,
+    filled,
+    find_header,
+    split_header,
+)
 
 
 def read_workbook(path: Path, name: str, file_format: FileFormat) -> Table:
@@ -58,11 +66,9 @@ def _read_sheet(values: Any, formulas: Any, source: str, file_format: FileFormat
     expected = file_format.expected
     records = _records(values, formulas, file_format.decimal or ".")
     head = list(islice(records, HEAD))
-    if not head:
-        raise InputError(f"{source} is empty.")
-    at, _ = find_header(head, expected)
+    header, below = split_header(head, source, "row", file_format)
     width = max(len(cells) for _, cells in head)
-    even = ((row, (cells + [""] * width)[:width]) for row, cells in chain(head[at:], records))
+    even = ((row, (cells + [""] * width)[:width]) for row, cells in chain([header], below, records))
     return build_table(next(even), even, source, "row", expected)
 
 

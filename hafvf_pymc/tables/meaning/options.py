@@ -52,7 +52,7 @@ def read_choices(
     slots = {name: table.labels(name, declared) for name in slot_columns}
     named = {label for labels in slots.values() for label in distinct(labels)}
     for role in PREFIXES:
-        if role == "offered" or "state" not in roles.columns:
+        if role == "offered" or not roles.two_stage:
             named.update(roles.keys.get(role, ()))
 
     if choice_slots is not None:
@@ -60,7 +60,7 @@ def read_choices(
     elif column is None:
         chosen = np.full(len(table), "", dtype=object)
         if roles.is_open("choice"):
-            doubt_unused_choices(table, roles.used())
+            doubt_unused_choices(table, roles.used(), "choice", "one stream of outcomes")
     else:
         hinted = [key for role in PREFIXES for key in prefixed_columns(table, roles, role)]
         known = (*declared, *named, *hinted)
@@ -74,7 +74,7 @@ def read_choices(
         )
 
     found = named | set(distinct(chosen))
-    if not declared and "state" not in roles.columns:
+    if not declared and not roles.two_stage:
         found |= _unchosen_options(table, roles, found)
     options = declared or tuple(sorted(found, key=natural_key)) or ("outcome",)
     check_options(len(options), len(table), column or next(iter(slots), "outcome"))

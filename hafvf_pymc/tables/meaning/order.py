@@ -1,5 +1,6 @@
 """The order of trials in time, and where learning starts anew."""
 
+import re
 from typing import NoReturn
 
 import numpy as np
@@ -10,6 +11,8 @@ from hafvf_pymc.labels import listed, natural_key
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles
 
+_WORD = re.compile(r"[^\W\d_eE]")  # any letter but that of an exponent
+
 
 def order_trials(
     table: Table, roles: Roles, subject: np.ndarray, missed: np.ndarray
@@ -18,7 +21,9 @@ def order_trials(
     as_given = np.argsort(subject, kind="stable")
     order = as_given
     if "trial" in roles.columns:
-        counter = _read_counter(table, roles.columns["trial"])
+        counter = _read_counter(table, roles.columns["trial"], subject)
+        if table.bids and table.file is not None and _repeats(subject, counter, missed).any():
+            counter = pd.factorize(table.file)[0] * (counter.max() + 1) + counter  # by run
         order = np.lexsort((counter, subject))
         if _repeats(subject, counter, missed).any():
             order = _order_with_restarts(table, roles, subject, counter, missed)
@@ -36,7 +41,7 @@ def order_trials(
     # With a column that is always filled, a missed trial cannot look like an empty row.
     if (
         table.gap
-        and set(table.headers) <= roles.used()
+        and set(table.headers) <= {*roles.used(), *table.fields, "file"}
         and not {"subject", "trial", "reset"} & set(roles.columns)
     ):
         table.doubts.append(
@@ -52,10 +57,13 @@ def _changes(values: np.ndarray) -> np.ndarray:
     return np.concatenate([[True], values[1:] != values[:-1]])
 
 
-def _read_counter(table: Table, columns: tuple[str, ...]) -> np.ndarray:
+def _read_counter(table: Table, columns: tuple[str, ...], subject: np.ndarray) -> np.ndarray:
     """Each row's rank by the trial columns, the first of which changes slowest."""
-    values = []
+    values: list[np.ndarray] = []
     for column in columns:
+        if column != columns[-1] and all(map(_WORD.search, set(table.text(column)))):
+            values.append(_as_they_come(table, column, [subject, *values]))
+            continue
         try:
             values.append(table.numbers(column))
             table.refuse(column, np.isnan(values[-1]), "gives no trial number. Fill it in")
@@ -63,6 +71,16 @@ def _read_counter(table: Table, columns: tuple[str, ...]) -> np.ndarray:
             raise InputError(f"{error} With trial=False, rows keep their order.") from None
     frame = pd.DataFrame(dict(enumerate(values)))
     return frame.groupby(list(frame.columns)).ngroup().to_numpy()
+
+
+def _as_they_come(table: Table, column: str, within: list[np.ndarray]) -> np.ndarray:
+    """Blocks that are named in words have no order but that of their rows."""
+    labels = pd.Series(table.text(column))
+    starts = labels != labels.groupby(within).shift()
+    again = pd.DataFrame(dict(enumerate([*within, labels]))).duplicated() & starts
+    table.refuse(column, again.to_numpy(), "comes up again. Sort the rows, or number the blocks")
+    table.notes.append(f"The blocks of {column!r} keep the order of their rows.")
+    return starts.groupby(within).cumsum().to_numpy()
 
 
 def _repeats(group: np.ndarray, counter: np.ndarray, missed: np.ndarray) -> np.ndarray:
@@ -130,6 +148,8 @@ def _refuse_repeat(
         )
         if "subject" not in roles.columns:
             problem += ". If these are different people, name their column as `subject`"
+    if table.file is not None and len(set(table.file[same])) > 1:
+        problem += ". The column 'file' tells the files apart, also as part of `subject`"
     table.fail(column, row, problem)
 
 

@@ -8,6 +8,7 @@ from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.options import Choices
 from hafvf_pymc.tables.meaning.roles import Roles, prefixed_columns
 from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
+from hafvf_pymc.tables.meaning.unpaid import outcomes_elsewhere
 
 
 def read_offered(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
@@ -42,18 +43,33 @@ def read_outcomes(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
     else:
         shown = _detect(table, roles, "outcome", choices, _paying(choices))
         if not columns and not shown:
-            raise InputError(
-                f"{table.name} has no column called 'outcome'. Name the column of outcomes as "
-                f"`outcome`; the columns are {listed(table.headers, 30)}."
-            )
+            return _from_payoffs(table, roles, choices)
         outcomes = _spread(table, shown, choices)
         if columns:
             _add_received(table, roles, columns[0], choices, outcomes)
     if np.isnan(outcomes).all():
         raise InputError(
             f"There is no outcome in {listed(roles.columns['outcome'])}. Name another column as "
-            "`outcome`, or check `missing`."
+            f"`outcome`, or check `missing`.{outcomes_elsewhere(table, roles, choices.paid)}"
         )
+    return outcomes
+
+
+def _from_payoffs(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
+    """Without a column of outcomes, the subject saw the payoff of the chosen option."""
+    if "payoffs" not in roles.columns or "choice" not in roles.columns:
+        example = {label: f"pay_{label}" for label in choices.options[:2]}
+        raise InputError(
+            f"{table.name} has no column called 'outcome'. Name the column of outcomes as "
+            f"`outcome`; the columns are {listed(table.headers, 30)}."
+            + " If they hold what each option would have paid, and only the chosen one was shown, "
+            f"give them as in payoffs={example}." * ("choice" in roles.columns)
+        )
+    table.notes.append("Each outcome is the payoff of the chosen option.")
+    chosen = choices.paid[:, None] == np.arange(len(choices.options))
+    outcomes = np.where(chosen, _read_wide(table, roles, "payoffs", choices), np.nan)
+    if np.isnan(outcomes).all():
+        raise InputError(f"There is no payoff in {listed(roles.columns['payoffs'])}. Name others.")
     return outcomes
 
 
@@ -142,7 +158,8 @@ def _read_wide(table: Table, roles: Roles, role: str, choices: Choices) -> np.nd
     if len(roles.columns[role]) != len(choices.slots) or choices.second is not None:
         raise InputError(
             f"`{role}` as a list needs one column for each column listed in `offered`, in a "
-            'one-stage task. Otherwise map options to columns, as in {"A": "pay_a", "B": "pay_b"}.'
+            'one-stage task. Otherwise map options to columns, as in {"A": "a", "B": "b"}. '
+            "If only the chosen option's column was shown, give them as `payoffs`, not `outcome`."
         )
     values = _spread(table, {}, choices)
     for column, slot in zip(roles.columns[role], choices.slots, strict=True):
@@ -177,7 +194,7 @@ def _add_received(
 
 def _doubt_unearned(table: Table, roles: Roles, column: str, paid: np.ndarray) -> None:
     """A word such as "none" that earns varying outcomes may be an option after all."""
-    source = roles.one("second_choice") or roles.columns["choice"][0]
+    source = roles.one("second_choice") or roles.one("state") or roles.columns["choice"][0]
     typed = table.text(source)
     received = table.labels(column)
     for word in sorted(set(typed[paid < 0]) & {"None", "none", "NONE", "-", ".", "?", "nil"}):

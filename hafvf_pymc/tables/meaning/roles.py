@@ -9,20 +9,26 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.labels import as_label, header_key, listed
 from hafvf_pymc.tables.cells.table import Table
 
-# The plain name wins; then come hBayesDM's and HDDM's.
+ROLES = (
+    *("subject", "choice", "outcome", "trial", "reset", "rt", "report"),
+    *("offered", "payoffs", "state", "second_choice"),
+)
+# The plain name wins; then come hBayesDM's, HDDM's and BIDS's.
 KNOWN_NAMES = {
     "subject": ("subject", "subjID", "subj_idx", "subject_id", "participant", "participant_id"),
     "choice": ("choice", "response"),
     "outcome": ("outcome", "feedback"),
     "trial": ("trial",),
-    "rt": ("rt",),
+    "rt": ("rt", "response_time"),
     "report": ("report",),
     "state": ("state",),
     "second_choice": ("second_choice",),
 }
 PREFIXES = {"offered": "offered", "outcome": "outcome", "payoffs": "payoff"}
-_SEVERAL = ("trial", "reset", "offered", "outcome", "payoffs")
+_SEVERAL = ("subject", "trial", "reset", "offered", "outcome", "payoffs")
 _KEYED = ("reset", "offered", "outcome", "payoffs")
+# A column that is likelier to play the role than one found by another toolbox's name for it.
+_RIVALS = {"choice": r"chosen.*|action|deck|arm", "outcome": r"rewards?|points|payoff|win|won"}
 
 
 @dataclass
@@ -44,6 +50,10 @@ class Roles:
         """Whether the user has left this role to be detected."""
         return role not in self.declined and (role not in self.columns or role in self.detected)
 
+    @property
+    def two_stage(self) -> bool:
+        return "state" in self.columns or "second_choice" in self.columns
+
     def by_option(self, role: str) -> dict[str, str]:
         return dict(zip(self.keys[role], self.columns[role], strict=True))
 
@@ -56,7 +66,7 @@ def expected_headers(given: Mapping[str, Any]) -> set[str]:
     return {header_key(name) for name in names}
 
 
-def assign_roles(table: Table, given: Mapping[str, Any]) -> Roles:
+def assign_roles(table: Table, given: Mapping[str, Any], second_options: Any) -> Roles:
     roles = Roles()
     for role, value in given.items():
         if value is False:
@@ -66,8 +76,7 @@ def assign_roles(table: Table, given: Mapping[str, Any]) -> Roles:
     for role in KNOWN_NAMES:
         if roles.is_open(role):
             _detect(table, roles, role)
-    _pair_stages(table, roles)
-    _refuse_double_use(roles)
+    _pair_stages(table, roles, second_options)
     return roles
 
 
@@ -120,31 +129,47 @@ def _assign(table: Table, roles: Roles, role: str, value: Any) -> None:
 def _detect(table: Table, roles: Roles, role: str) -> None:
     matches = [table.find(name) for name in KNOWN_NAMES[role]]
     found = [column for column in matches if column and column not in roles.used()]
+    if table.bids:
+        found = [column for column in found if column not in table.fields] or found
     if len(found) > 1 and found[0] != matches[0]:
         raise InputError(f"Any of {listed(found)} could be the {role}. Name one as `{role}`.")
     if found:
         roles.columns[role] = (found[0],)
         roles.detected.append(role)
+        _doubt_loose_match(table, roles, role, KNOWN_NAMES[role][matches.index(found[0])])
 
 
-def _pair_stages(table: Table, roles: Roles) -> None:
+def _doubt_loose_match(table: Table, roles: Roles, role: str, name: str) -> None:
+    column = roles.columns[role][0]
+    rival = re.compile(_RIVALS.get(role, "") if name != role else "")
+    rivals = [h for h in table.headers if h not in roles.used() and rival.fullmatch(header_key(h))]
+    # "Subject ID" is subject_id, but r_t need not be rt.
+    if rivals or len(re.findall(r"[\s_-]+", column)) > len(re.findall("_|ID", name)):
+        table.doubts.append(
+            f"Column {column!r} was taken as `{role}` by a loose match of its name"
+            + (f", though there is also {listed(rivals)}" if rivals else "")
+            + f". Confirm it with {role}={column!r}, name another column, or pass {role}=False."
+        )
+
+
+def _pair_stages(table: Table, roles: Roles, second_options: Any) -> None:
     present = [role for role in ("state", "second_choice") if role in roles.columns]
-    if len(present) == 1:
-        role = present[0]
-        if role not in roles.detected:
-            raise InputError("A two-stage task needs both `state` and `second_choice`. Name both.")
+    # On its own, a column called "state" may as well hold an address.
+    if len(present) == 1 and (role := present[0]) in roles.detected and second_options is None:
         if role == "second_choice" and "state" not in roles.declined:
             table.doubts.append(
-                f"Column {roles.one(role)!r} is not used, as no column gives the `state`. "
-                "Name it for a two-stage task, or pass second_choice=False."
+                f"Column {roles.one(role)!r} is not used, as no column gives the `state`. For a "
+                "two-stage task, name it or give `second_options`; else pass second_choice=False."
             )
         del roles.columns[role]
         roles.detected.remove(role)
     elif present and "choice" not in roles.columns:
         raise InputError("A two-stage task needs the first stage's column as `choice`. Name it.")
+    elif not present and second_options is not None:
+        raise InputError("`second_options` needs a column as `state` or `second_choice`.")
 
 
-def _refuse_double_use(roles: Roles) -> None:
+def refuse_double_use(roles: Roles) -> None:
     seen: dict[str, str] = {}
     for role in ("subject", "choice", "second_choice", "rt", "report", "outcome"):
         for column in roles.columns.get(role, ()):

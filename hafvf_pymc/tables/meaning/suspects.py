@@ -17,7 +17,10 @@ _CODE = re.compile(
     re.IGNORECASE,
 )
 _NOT_A_LABEL = re.compile(r"[-+]?(inf|Inf|INF|Infinity|∞)|#[A-Z/0]+[!?]")
-_CHOICE_LIKE = re.compile(r".*(choice|chosen).*|action|resp|key|keypress|button|option|arm|deck")
+_CHOICE_LIKE = re.compile(
+    r".*(choice|chosen).*|.*\.(keys|resp)|second"
+    r"|(action|resp|response|key|keypress|button|option|arm|deck)2?"
+)
 _NUMERIC_CODES = (99, -99, 999, -999, 9999, -9999, 99999, -99999)
 
 
@@ -70,13 +73,13 @@ def _doubt_stray_text(table: Table, column: str, labels: np.ndarray, counts: pd.
         )
 
 
-def doubt_unused_choices(table: Table, used: set[str]) -> None:
-    """Warn where a table is read as outcomes alone, but seems to hold choices."""
+def doubt_unused_choices(table: Table, used: set[str], role: str, reading: str) -> None:
+    """Warn where a table is read without the choices of a stage, but seems to hold them."""
     likely = [h for h in table.headers if h not in used and _CHOICE_LIKE.fullmatch(header_key(h))]
     if likely:
         table.doubts.append(
-            f"The table was read as one stream of outcomes, without choices. If {listed(likely)} "
-            "holds them, name it as `choice`; otherwise pass choice=False."
+            f"The table was read as {reading}, without choices. If {listed(likely)} "
+            f"holds them, name it as `{role}`; otherwise pass {role}=False."
         )
 
 

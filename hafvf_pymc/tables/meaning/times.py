@@ -25,6 +25,8 @@ def read_times(
     positive = pd.Series(np.where(times > 0, times, np.nan))
     if positive.isna().all():
         raise InputError(f"Column {column!r} holds no response times. Name another as `rt`.")
+    if set(np.unique(times[~np.isnan(times)])) == {0, 1}:
+        raise InputError(f"Column {column!r} holds only 0 and 1. Name the times' column as `rt`.")
     median = positive.median()
     if unit is None:
         unit = _infer_unit(column, median)

@@ -1,0 +1,129 @@
+"""The files that a folder, a pattern or a list stands for, and what their names say."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.labels import as_label, as_text, listed, natural_key
+
+BIDS_SUBJECT = "participant_id"
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet", ".pq")
+_OTHER_SUFFIXES = (".rds", ".rdata", ".rda", ".sav", ".zsav", ".dta", ".mat")
+_FIELD = r"\{[^\W\d]\w*\}"
+_WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+_BIDS_NAME = re.compile(r"(sub-[^\W_]+)((?:_[a-z]+-[^\W_]+)+)_(?:events|beh)\.tsv")
+_BIDS_ENTITIES = {"ses": "session", "task": "task", "run": "run"}
+
+
+@dataclass
+class Listing:
+    """Files in the order to join them, each with the fields of its name."""
+
+    files: list[tuple[Path, dict[str, str]]]
+    bids: bool = False
+    participants: Path | None = None  # the table that a BIDS folder comes with
+    sorted: bool = True  # by name, as opposed to listed by the user
+
+
+def list_files(source: Any, where: Mapping[str, Collection[str]], skip: Any = None) -> Listing:
+    """`where` can select files by their fields. `skip` is a file that holds no trials."""
+    items = source if isinstance(source, list | tuple) else ()
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        listing = Listing([(Path(item).expanduser(), {}) for item in items], sorted=False)
+    elif isinstance(source, str | os.PathLike) and str(source):
+        listing = Listing(_search(Path(source).expanduser()))
+    else:
+        raise InputError(f"Give a path or a pandas DataFrame to read, not {source!r:.60}.")
+    if isinstance(skip, str | os.PathLike):
+        skipped = os.path.realpath(Path(skip).expanduser())
+        others = [file for file in listing.files if os.path.realpath(file[0]) != skipped]
+        listing.files = others or listing.files
+    listing = _as_bids(listing) or listing
+    # Other tasks' files have other columns, so they are left out before they are read.
+    for name, values in where.items():
+        kept = [file for file in listing.files if as_label(file[1].get(name, "")) in values]
+        if kept and all(name in fields for _, fields in kept):
+            listing.files = kept
+    tasks = sorted({fields.get("task", "") for _, fields in listing.files})
+    if listing.bids and len(tasks) > 1 and not set(tasks) <= set(where.get("task", ())):
+        raise InputError(
+            f"These BIDS files hold the tasks {listed(tasks)}. Choose one, as in "
+            f"where={{'task': {tasks[0]!r}}}."
+        )
+    return listing
+
+
+def _search(path: Path) -> list[tuple[Path, dict[str, str]]]:
+    problem = f"There is no file {str(path)[:300]}. Check the path."
+    if os.path.isdir(path):  # noqa: PTH112  (unlike Path's, it bears any text)
+        found = dict.fromkeys(_in_folder(path))
+        problem = f"The folder {path} holds no CSV, TSV, xlsx or Parquet file."
+    else:
+        found = dict.fromkeys(_glob(str(path))) or _with_fields(path.as_posix())
+    files = [file for file in found if file.is_file() and not file.name.startswith((".", "~$"))]
+    if not files:
+        raise InputError(problem)
+    files.sort(key=lambda file: natural_key(str(file)))
+    return [(file, found[file] or {}) for file in files]
+
+
+def _glob(pattern: str) -> list[Path]:
+    return [Path(file) for file in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    files = [f for f in folder.iterdir() if not f.stem.lower().startswith(("readme", "license"))]
+    tables = [file for file in files if file.suffix.lower() in _SUFFIXES]
+    events = [file for file in folder.glob("sub-*/**/*.tsv") if _BIDS_NAME.fullmatch(file.name)]
+    described = (folder / "dataset_description.json").exists()
+    if events and (described or all(file.stem == "participants" for file in tables)):
+        return events
+    return tables or [file for file in files if file.suffix.lower() in _OTHER_SUFFIXES]
+
+
+def _with_fields(pattern: str) -> dict[Path, Any]:
+    """A field such as {subject} takes as little of the name as it can, and a * as much."""
+    parts = re.split(rf"({_FIELD}|\*\*/|\*|\?)", pattern)
+    regex = ""
+    for i, part in enumerate(parts):
+        if i % 2 and part.startswith("{"):
+            regex += f"(?P={part[1:-1]})" if part in parts[:i] else f"(?P<{part[1:-1]}>[^/]+?)"
+        else:
+            regex += _WILDCARDS[part] if i % 2 else re.escape(part)
+    found = {}
+    for file in _glob(re.sub(rf"\*?(?:{_FIELD}\*?)+", "*", pattern)):
+        if match := re.fullmatch(regex, file.as_posix()):
+            other = re.fullmatch(regex.replace("]+?)", "]+)"), file.as_posix())
+            if "*" not in parts and other and other.groups() != match.groups():
+                raise InputError(
+                    f"{file.name} fits the pattern as {listed(match.groups())} and as "
+                    f"{listed(other.groups())}. Spell out more of the name in the pattern."
+                )
+            found[file] = {name: as_text(value) for name, value in match.groupdict().items()}
+    return found
+
+
+def _as_bids(listing: Listing) -> Listing | None:
+    files = []
+    for path, fields in listing.files:
+        match = _BIDS_NAME.fullmatch(path.name)
+        if fields or not (match or path.name == "participants.tsv"):
+            return None
+        if match:
+            pairs = dict(pair.split("-") for pair in match[2].split("_")[1:])
+            entities = {name: pairs[key] for key, name in _BIDS_ENTITIES.items() if key in pairs}
+            files.append((path, {BIDS_SUBJECT: match[1], **entities}))
+    if not files:
+        return None
+    first, subject = files[0][0].absolute(), files[0][1][BIDS_SUBJECT]
+    root = next((each.parent for each in first.parents if each.name == subject), first.parent)
+    table = root / "participants.tsv"
+    people = {fields[BIDS_SUBJECT] for _, fields in files}
+    if root == first.parent and len(people) == len(files) and not table.exists():
+        return None  # a plain folder with one file for each subject
+    return Listing(files, True, table if table.exists() else None, listing.sorted)

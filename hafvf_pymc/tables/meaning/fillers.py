@@ -1,0 +1,137 @@
+"""Signs that some rows are not trials, and the column that would tell them apart."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.labels import header_key
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.roles import Roles
+from hafvf_pymc.tables.meaning.selection import values_of
+
+_PRACTICE = re.compile(r"prac(?!tit)|tutorial|warm.?up|^demo$|^example|übung|oefen", re.IGNORECASE)
+_PRACTICE_FLAG = re.compile(r"(is)?practi[cs]e(trials?|block)?")
+_FILLER = re.compile(r"instr|fix|welcome|break|pause|^(rest|iti|isi|end)\b", re.IGNORECASE)
+_MISSED = re.compile(
+    r"time.?(d.?)?(out|limit)|slow|miss|no.?resp|\blate|omi[st]|invalid|abort|^(none|\W+)$",
+    re.IGNORECASE,
+)
+_KIND = re.compile(r"task|type|screen|phase|event|display|running|proc|part$|stage|sender")
+_SAMPLE = 5000
+
+
+def doubt_rows(
+    table: Table, roles: Roles, options: tuple[str, ...], settled: Iterable[str]
+) -> str | None:
+    """What to tell the user if rows look like fixation, feedback, instructions or practice.
+
+    `settled` names the columns by which the user has selected rows already.
+    """
+    people = [table.text(column) for column in roles.columns.get("subject", ())]
+    who = people[-1] if people else np.zeros(len(table)) if table.file is None else table.file
+    who = pd.factorize(who)[0]
+    choice = roles.one("choice")
+    missed = table.labels(choice, options) == "" if choice else np.zeros(len(table), bool)
+    idle = _idle(table, roles, missed, options)
+    declared = "" in table.codes.get(choice or "", ())
+    pattern = None if declared else _pattern(missed, who)
+
+    found = []
+    skipped = {c for role in ("choice", "outcome", "rt") for c in roles.columns.get(role, ())}
+    skipped |= {table.require(name, "where") for name in settled}
+    for column, cells in table.cells.items():
+        if column in skipped or cells.head(_SAMPLE).astype(str).nunique() > _SAMPLE / 4:
+            continue
+        labels, key = values_of(table, column), header_key(column)
+        proposal = _by_counter(labels, idle) or _by_value(key, labels, idle, who, bool(pattern))
+        if proposal:
+            dropped = proposal[1]
+            keeps_most = (~dropped & ~idle).sum() > (dropped & ~idle).sum()
+            found.append(((keeps_most, bool(_KIND.search(key)), dropped.sum()), column, *proposal))
+    if found:
+        _, column, value, dropped = max(found, key=lambda each: each[0])
+        chosen = (dropped & ~missed).sum() if choice else 0
+        return (
+            f"Column {column!r} suggests that not every row is a trial of the task. It sets apart "
+            f"{table.rows(dropped)}"
+            + (f", {chosen:,} of them with a choice" if chosen else "")
+            + f". Select the trials with where={{{column!r}: {value!r}}}, or pass where=False if "
+            "every row is one."
+        )
+    if pattern:
+        return (
+            f"There is no choice in {table.rows(missed)}, which is {pattern}. They count as missed "
+            "trials. If they are no trials, select the others with `where`; otherwise pass "
+            f"missing={{{choice!r}: ['']}}."
+        )
+    return None
+
+
+def _idle(table: Table, roles: Roles, missed: np.ndarray, options: tuple[str, ...]) -> np.ndarray:
+    """Rows without a choice, or with a key that never earns an outcome, such as the space bar."""
+    columns = roles.columns.get("outcome", ())
+    if not columns:
+        return missed
+    paid = np.any([table.labels(column) != "" for column in columns], axis=0)
+    if (choice := roles.one("choice")) is None:
+        return ~paid
+    earns = pd.Series(paid).groupby(table.labels(choice, options)).transform("any").to_numpy()
+    if paid[~missed].sum() >= (~missed).sum() / 2:
+        return missed | ~earns
+    return missed
+
+
+def _pattern(missed: np.ndarray, who: np.ndarray) -> str | None:
+    """How the missed trials differ from those that people miss, if they do."""
+    rows = pd.DataFrame({"who": who, "place": pd.Series(who).groupby(who).cumcount()})[missed]
+    steps = rows.groupby("who")["place"].diff().dropna()
+    step = steps.mode().min()
+    if step > 1 and (steps == step).sum() >= max(0.9 * len(steps), 4 * rows["who"].nunique()):
+        return f"one in every {step:.0f}"
+    if missed.sum() >= 8 and missed.mean() >= 0.25:
+        return f"{missed.mean():.0%} of all"
+    counts = np.bincount(who, missed)
+    if (worst := (counts >= 10) & (counts > np.bincount(who) / 2)).any():
+        return f"more than half for {worst.sum()} of the subjects"
+    return None
+
+
+def _by_counter(labels: pd.Series, idle: np.ndarray) -> tuple[str, np.ndarray] | None:
+    """A loop's counter is filled on its missed trials too, and empty outside the loop."""
+    empty = (labels == "").to_numpy()
+    numbers = pd.to_numeric(labels[~empty].head(_SAMPLE), errors="coerce")
+    if not empty.any() or len(numbers) < 3 or idle[~empty].all() or numbers.isna().any():
+        return None
+    steps = numbers.diff().dropna()
+    counting = (steps == 1) | ((steps < 0) & (numbers.iloc[1:] == numbers.min()))
+    return ("not empty", empty) if counting.mean() > 0.95 and numbers.nunique() > 2 else None
+
+
+def _by_value(
+    key: str, labels: pd.Series, idle: np.ndarray, who: np.ndarray, suspected: bool
+) -> tuple[str | list[str], np.ndarray] | None:
+    """The values that mark trials, and the rows of the others."""
+    values = list(labels.unique())
+    if not 1 < len(values) <= 30 or labels.groupby(who).nunique().max() == 1:
+        return None
+    if _PRACTICE_FLAG.fullmatch(key):
+        practice = [value for value in values if value.lower() in ("1", "true", "yes")]
+    else:
+        practice = [value for value in values if _PRACTICE.search(value)]
+        # A long training phase is the task itself.
+        training = labels.str.match("(?i)train")
+        practice += list(labels[training].unique()) if training.mean() < 0.25 else []
+    if not practice and not any(re.match(r"[^\W\d]", value) for value in values):
+        return None
+    always_idle = pd.Series(idle).groupby(labels).all()
+    fillers = [value for value in values if always_idle[value] and not _MISSED.search(value)]
+    kept = [value or "empty" for value in values if value not in (*practice, *fillers)]
+    # A column such as "correct key" is empty on real missed trials too.
+    # Every subject sees each kind of screen, whereas a rare condition may be missed by chance.
+    suspected |= bool(_KIND.search(key)) and labels.isin(fillers).sum() >= max(2, who.max() + 1)
+    evident = practice or (any(fillers) and (suspected or any(map(_FILLER.search, fillers))))
+    if not evident or not kept:
+        return None
+    return kept[0] if len(kept) == 1 else kept, labels.isin([*practice, *fillers]).to_numpy()

@@ -1,0 +1,90 @@
+"""Trial numbers that have no row, as where missed trials were deleted."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.labels import header_key, listed
+from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.roles import Roles
+from hafvf_pymc.trials import Trials
+
+_COUNTER = re.compile(r"trial(n|nr|no|num|number|index|idx|count)|.*\.thisn")
+_UNANSWERED = {
+    **dict.fromkeys(("choice", "state", "second_choice"), -1),
+    **dict.fromkeys(("outcomes", "payoffs", "rt", "report"), np.nan),
+}
+_RESPONSES = ("choice", "state", "second_choice", "outcome", "payoffs", "rt", "report")
+
+
+def settle_gaps(table: Table, roles: Roles, trials: Trials, order: np.ndarray, gaps: Any) -> Trials:
+    """`order` gives the row of `table` that each trial came from."""
+    column = _counter(table, roles, trials)
+    if column is None and gaps == "missed":
+        raise InputError('gaps="missed" needs the trials\' numbers. Name their column as `trial`.')
+    if column is None or gaps == "ignore":
+        return trials
+    counter = trials.table[column].to_numpy(float)
+    steps = np.diff(counter)
+    within = (np.diff(trials.episode) == 0) & (steps > 0)
+    for outer in roles.columns.get("trial", ())[:-1]:
+        within &= np.diff(pd.factorize(trials.table[outer])[0]) == 0
+    # Time stamps, and a counter of all screens, have no unit step to tell a gap by.
+    if (counter % 1).any() or (steps[within] == 1).sum() < within.sum() / 2:
+        if gaps == "missed":
+            raise InputError(f"Column {column!r} does not count trials by ones. Check `trial`.")
+        return trials
+    absent = np.append(np.where(within, steps - 1, 0), 0).astype(np.int64)  # after each trial
+    if not absent.any():
+        return trials
+    at = np.flatnonzero(absent)
+    first = (f"{counter[i] + 1:.0f} of {trials.subjects[trials.subject[i]]}" for i in at)
+    count = f"{absent.sum():,} trial numbers are" if absent.sum() > 1 else "1 trial number is"
+    found = (
+        f"Column {column!r}: {count} absent ({listed(first, 4)}; the "
+        f"first after {table.where(order[at[0]])})"
+    )
+    if gaps == "missed":
+        if absent.sum() > len(trials):
+            raise InputError(f"{found}, which is more than are present. Check `trial`.")
+        table.notes.append(f"{found}. Each was added as a missed trial.")
+        return _with_missed(trials, column, absent, len(table.whole or table))
+    shares = np.bincount(trials.subject, absent) / np.bincount(trials.subject)
+    # Most studies lose a trial here and there, which hardly moves a belief.
+    (table.doubts if absent.mean() >= 0.005 or shares.max() >= 0.1 else table.notes).append(
+        f'{found}, so no time passes there. If they were missed trials, pass gaps="missed"; '
+        'otherwise gaps="ignore".'
+    )
+    return trials
+
+
+def _counter(table: Table, roles: Roles, trials: Trials) -> str | None:
+    names = list(roles.columns.get("trial", ())[-1:])
+    if not names and roles.is_open("trial"):
+        names = [name for name in table.headers if _COUNTER.fullmatch(header_key(name))]
+        # jsPsych's trial_index counts every screen, so `where` leaves gaps in it by design.
+        names = [name for name in names if table.whole is None or name != "trial_index"]
+    columns = (trials.table[name] for name in names)
+    return next((str(c.name) for c in columns if c.dtype.kind in "iuf" and c.notna().all()), None)
+
+
+def _with_missed(trials: Trials, column: str, absent: np.ndarray, input_rows: int) -> Trials:
+    """An added trial has no response or outcome, and is otherwise like the one before it."""
+    rows = np.repeat(np.arange(len(trials)), absent + 1)
+    offset = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    added = offset > 0
+    arrays = {name: getattr(trials, name)[rows] for name in ("subject", "episode", "offered")}
+    for name, nothing in _UNANSWERED.items():
+        if (values := getattr(trials, name)) is not None:
+            arrays[name] = values[rows]
+            arrays[name][added] = nothing
+    frame = trials.table.iloc[rows].copy()
+    frame.index = pd.Index(np.where(added, input_rows + np.cumsum(added) - 1, frame.index))
+    frame[column] += offset
+    for name in {name for role in _RESPONSES for name in trials.columns.get(role, ())}:
+        frame[name] = frame[name].mask(added)
+    return replace(trials, table=frame, **arrays)
