@@ -19,6 +19,7 @@ class Agent:
     learner: Learner
     response: Response
     n_options: int
+    constants: tuple[str, ...] = ()  # the names of the learner's
 
     @classmethod
     def for_trials(cls, trials: Trials, learner: Learner, response: Response) -> "Agent":
@@ -31,7 +32,9 @@ class Agent:
                 )
         if trials.states and not isinstance(learner, TwoStage):
             learner = TwoStage(learner)
-        agent = cls(learner.bind(trials), response.bind(trials), len(trials.options))
+        learner = learner.bind(trials)
+        constants = tuple(learner.constants(trials))
+        agent = cls(learner, response.bind(trials), len(trials.options), constants)
         agent._check_parts()
         return agent
 
@@ -43,17 +46,21 @@ class Agent:
     def parameters(self) -> list[Parameter]:
         return [*self.learner_parameters, *self.response.parameters()]
 
+    @property
+    def learner_inputs(self) -> list[str]:
+        return [*(each.name for each in self.learner_parameters), *self.constants]
+
     def prepare(self, p: Tensors) -> Tensors:
-        """What the learner's methods take, from all parameters."""
-        return self.learner.prepare({each.name: p[each.name] for each in self.learner_parameters})
+        """What the learner's methods take, from all parameters and its constants."""
+        return self.learner.prepare({name: p[name] for name in self.learner_inputs})
 
     def law(self, data: Tensors, p: Tensors) -> tuple[Tensor, ...]:
         """The distribution of each observation, given the real history.
 
-        `data` is from `likelihood_data`. The learner's parameters are vectors over episodes, and
-        the response's over observations.
+        `data` is from `likelihood_data`, with any constants of the learner. Those and the learner's
+        parameters are vectors over episodes, and the response's over observations.
         """
-        prepared = self.prepare(p)
+        prepared = self.prepare(p | {name: data[name] for name in self.constants})
         states = scan_states(self.learner, data["feedback"], prepared, self.n_options)
         beliefs = self.learner.beliefs(states, prepared)
         index = self._by_option(data["belief_index"])
@@ -75,7 +82,7 @@ class Agent:
         return pt.specify_shape(tensor, (None, self.n_options))
 
     def _check_parts(self) -> None:
-        names = [each.name for each in self.parameters]
+        names = [*(each.name for each in self.parameters), *self.constants]
         if twice := {name for name in names if names.count(name) > 1}:
             raise InputError(f"Two parameters are both named {twice.pop()!r}. Rename one.")
         p = self.prepare({name: pt.dvector(name) for name in names})

@@ -40,6 +40,19 @@ def atomic_write(path: str | os.PathLike[str], overwrite: bool = False) -> Itera
     partial = target.with_name(f".{uuid4().hex}{target.suffix}")
     try:
         yield partial
+        if not overwrite:
+            _claim(target)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _claim(target: Path) -> None:
+    """Of two writers that both found the name free, only one may have it."""
+    try:
+        target.touch(exist_ok=False)
+    except FileExistsError:
+        raise InputError(
+            f"{target} was made by something else while this was being written. Choose another "
+            "name."
+        ) from None

@@ -1,9 +1,9 @@
 """`Fit`: a model with its posterior draws, and everything that can be asked of them."""
 
+import hashlib
 import json
 import os
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
 from html import escape
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,8 +16,10 @@ from hafvf_pymc import diagnostics, storage, summary
 from hafvf_pymc.arguments import check_choice, check_count
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.findings import Finding
+from hafvf_pymc.places import trial_numbers
 from hafvf_pymc.pymc_model import observed_dims
 from hafvf_pymc.replay import as_samples
+from hafvf_pymc.threads import exclusive
 from hafvf_pymc.trajectories import trajectories
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ class Fit:
     def __init__(self, model: "Model", idata: xr.DataTree) -> None:
         self.model = model
         self.idata = idata
+        self._remembered: dict[str, tuple[Any, Any]] = {}
 
     @classmethod
     def _assemble(
@@ -80,7 +83,7 @@ class Fit:
 
         `value` and `uncertainty` are as read before the trial, and the rest describe its update.
         Each is a mean over `draws` draws, with `_lower` and `_upper` ends. The row is about the
-        chosen option; "all" gives a row for every option.
+        chosen option; "all" gives a row for every option. `trial` is as in the input.
         """
         check_choice("options", options, ("chosen", "all"))
         return trajectories(self.model, self._samples(draws), options == "all", _probability(prob))
@@ -138,7 +141,10 @@ class Fit:
         return loo(self, store)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one netCDF file with the draws, the data and the model. `load` opens it."""
+        """Write one netCDF file with the draws, the data and the model. `load` opens it.
+
+        If the disk is full, the `OSError` says where in the temporary folder the fit went instead.
+        """
         storage.save(self.model, self.idata, path, overwrite)
 
     def __repr__(self) -> str:
@@ -159,9 +165,26 @@ class Fit:
     def _posterior(self) -> xr.Dataset:
         return self.idata.children["posterior"].to_dataset()
 
-    @cached_property
+    def _digest(self, group: str = "posterior") -> str:
+        """Changes whenever the draws do, as users trim and edit `idata` in place."""
+        digest, node = hashlib.sha256(), self.idata.children.get(group)
+        for name, variable in sorted(node.data_vars.items()) if node is not None else ():
+            digest.update(f"{name}{variable.shape}".encode())
+            if variable.dtype.kind in "biuf":
+                digest.update(np.ascontiguousarray(variable).data)
+        return digest.hexdigest()
+
+    @exclusive()
+    def _remember[T](self, name: str, compute: Callable[[], T]) -> T:
+        """Computed again only once the model, the draws or the record of the run has changed."""
+        state = (self.model, self._digest(), self._digest("sample_stats"), self.run)
+        if name not in self._remembered or self._remembered[name][0] != state:
+            self._remembered[name] = (state, compute())
+        return self._remembered[name][1]
+
+    @property
     def _sampling_report(self) -> tuple[list[Finding], dict[str, float]]:
-        return diagnostics.sampling_report(self)
+        return self._remember("sampling", lambda: diagnostics.sampling_report(self))
 
     def _sampling_problems(self) -> list[str]:
         return [each.headline for each in self._sampling_report[0] if each.serious]
@@ -183,7 +206,7 @@ def observation_groups(model: "Model") -> dict[str, xr.Dataset]:
     coords = {dim: np.asarray(model._coords[dim]) for dim in dims}
     places = {
         "obs_subject": np.array(trials.subjects, object)[observations.subject],
-        "obs_trial": trials.trial[observations.row],
+        "obs_trial": trial_numbers(trials)[observations.row],
         "obs_stage": observations.stage,
         "obs_row": trials.table.index.to_numpy()[observations.row],
     }

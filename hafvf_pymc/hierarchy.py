@@ -18,8 +18,8 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from hafvf_pymc.distributions import truncated
 from hafvf_pymc.effects import Design
-from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.priors import Settled
 from hafvf_pymc.units import Units
@@ -123,7 +123,7 @@ class Tier:
         alone = parameter.pooling == "independent"
         dims = "subject" if alone else None
         if parameter.distribution:
-            natural = _named_distribution(parameter, units, dims)
+            natural = truncated(parameter, units, dims)
             link = parameter.to_link(units.to_standard(natural, parameter.unit), pt)
             return link if alone else pm.Deterministic(f"{name}_loc", link)
         label = f"{name}_raw" if alone else f"{name}_loc"
@@ -225,24 +225,3 @@ def _scattered(name: str, mean: Tensor, sd: Tensor, dims: Any, centred: bool) ->
     if centred:
         return pm.Normal(name, mean, sd, dims=dims)
     return mean + sd * pm.Normal(name, dims=dims)
-
-
-def _named_distribution(parameter: Settled, units: Units, dims: str | None) -> Tensor:
-    arguments = dict(parameter.distribution)
-    family = getattr(pm, str(arguments.pop("name", None)), None)
-    if not (isinstance(family, type) and issubclass(family, pm.distributions.Continuous)):
-        raise InputError(
-            f"{parameter.name}: a prior's distribution needs the `name` of a continuous PyMC "
-            "distribution, such as 'Gamma'."
-        )
-    lower, upper = (
-        units.to_user(bound, parameter.unit) if math.isfinite(bound) else None
-        for bound in parameter.bounds
-    )
-    try:
-        whole = family.dist(**arguments)  # type: ignore[attr-defined]
-        return pm.Truncated(f"{parameter.name}_natural_raw", whole, lower, upper, dims=dims)
-    except (TypeError, ValueError, NotImplementedError) as error:
-        raise InputError(
-            f"{parameter.name}: PyMC's {family.__name__} refuses {arguments}: {error}"
-        ) from None

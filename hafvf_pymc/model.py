@@ -1,7 +1,7 @@
 """`Model`: trials, a learner, a response and priors, ready to fit."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,19 +12,22 @@ import xarray as xr
 
 from hafvf_pymc.agent import Agent
 from hafvf_pymc.arguments import unknown
+from hafvf_pymc.distributions import check_distribution
 from hafvf_pymc.effects import Design, parse_effects
 from hafvf_pymc.errors import DataWarning, InputError
 from hafvf_pymc.hierarchy import Tier
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.learners.hafvf import HAFVF
 from hafvf_pymc.observations import Observations, episode_subjects
+from hafvf_pymc.places import place
 from hafvf_pymc.prior_table import prior_table
 from hafvf_pymc.priors import Settled, settle
 from hafvf_pymc.pymc_model import build_pymc_model, draw_prior
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.responses.softmax import Softmax
+from hafvf_pymc.threads import exclusive
 from hafvf_pymc.trials import Trials
-from hafvf_pymc.units import Units
+from hafvf_pymc.units import Units, doubts_about_outcomes
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -67,20 +70,35 @@ class Model:
                 "{'alpha0': 3, 'lapse': 'hierarchical'}."
             )
         learner, response = learner or HAFVF(), response or Softmax()
-        self._assemble(trials, learner, response, priors, effects, outcome_scale, scored, True)
-        for doubt in dict.fromkeys(self._doubts()):
+        self._assemble(trials, learner, response, priors, effects, outcome_scale, scored)
+        rows = trials.table.index.to_numpy()
+        doubts = [
+            *doubts_about_outcomes(trials.outcomes, rows, scaled=outcome_scale is not None),
+            *self.learner.doubts(trials),
+            *response.doubts(trials),  # as given, before the data filled in its options
+            *(each for t in self._tiers.values() if t.design for each in t.design.doubts),
+        ]
+        for doubt in dict.fromkeys(doubts):
             warnings.warn(doubt, DataWarning, stacklevel=2)
 
+    @classmethod
+    def _quietly(cls, trials: Trials, *parts: Any, **options: Any) -> "Model":
+        """With no warnings, for trials that were simulated or have been warned of before."""
+        model = cls.__new__(cls)
+        model._assemble(trials, *parts, **options)
+        return model
+
+    @exclusive()
     def _assemble(
         self,
         trials: Trials,
         learner: Learner,
         response: Response,
         priors: Mapping[str, Any] | None,
-        effects: str | Iterable[str] | Mapping[str, str] | None,
-        outcome_scale: tuple[float, float] | None,
-        scored: str | None,
-        centre_first: bool = False,  # the specifications of 0.1.0 do not have it
+        effects: str | Iterable[str] | Mapping[str, str] | None = None,
+        outcome_scale: tuple[float, float] | None = None,
+        scored: str | None = None,
+        centre_first: bool = True,
     ) -> None:
         self.trials, self._centre_first = trials, centre_first
         self._agent = Agent.for_trials(trials, learner, response)
@@ -89,6 +107,9 @@ class Model:
         self._scored = scored
         chosen = self.learner.expand_priors(priors or {})
         settled = settle(self._agent.parameters, chosen, self._units, len(trials.subjects))
+        for each in settled.values():
+            if each.distribution:
+                check_distribution(each, self._units)
         for name in self._effects:
             if name not in settled:
                 raise unknown("parameter in a formula", name, settled)
@@ -108,10 +129,6 @@ class Model:
             else self._response_tier(each, made, keep)
             for name, each in settled.items()
         }
-
-    def _doubts(self) -> Iterator[str]:
-        for tier in self._tiers.values():
-            yield from tier.design.doubts if tier.design else ()
 
     @property
     def learner(self) -> Learner:
@@ -219,6 +236,10 @@ class Model:
         return draw_prior(self, count, random_seed)
 
     @property
+    def _constants(self) -> dict[str, np.ndarray]:
+        return self.learner.constants(self.trials)
+
+    @property
     def _uncentred(self) -> list[str]:
         """The parameters whose interactions are coded as version 0.1.0 did."""
         return [name for name, t in self._tiers.items() if t.design and t.design.uncentred]
@@ -244,18 +265,14 @@ class Model:
 
     @classmethod
     def _from_specification(cls, trials: Trials, specification: Mapping[str, Any]) -> "Model":
-        """It repeats none of the warnings that the model gave when it was first made."""
-        options, model = dict(specification), cls.__new__(cls)
-        for part, kind in [("learner", Learner), ("response", Response)]:
-            if not isinstance(options[part], kind):
-                options[part] = kind.from_dict(options[part])  # type: ignore[attr-defined]
-        model._assemble(trials, **options)
-        return model
+        options = {"centre_first": False, **specification}  # version 0.1.0 did not record it
+        learner = Learner.from_dict(options.pop("learner"))
+        return cls._quietly(trials, learner, Response.from_dict(options.pop("response")), **options)
 
     def _with(self, trials: Trials, **changes: Any) -> "Model":
         """The same model and the same priors for other trials."""
         parts: dict[str, Any] = {"learner": self.learner, "response": self.response}
-        return Model._from_specification(trials, self._specification() | parts | changes)
+        return Model._quietly(trials, **(self._specification() | parts | changes))
 
     def _values(self, draws: xr.Dataset) -> dict[str, np.ndarray]:
         """Standardised: the learner's parameters (sample, episode), the others (sample, obs)."""
@@ -289,9 +306,9 @@ class Model:
                 row, term = np.argwhere(changes)[0]
                 raise InputError(
                     f"{parameter.name} belongs to the learner, so it can change only at a reset, "
-                    f"but {design.within_terms[term]!r} changes at trial {trials.trial[row]} of "
-                    f"subject {trials.subjects[trials.subject[row]]!r}. Name a `reset` column in "
-                    "read_trials, or put the effect on a parameter of the response."
+                    f"but {design.within_terms[term]!r} changes at {place(trials, row)}. Name a "
+                    "`reset` column in read_trials, or put the effect on a parameter of the "
+                    "response."
                 )
         return Tier(parameter, len(trials.subjects), episode_subjects(trials), design, within)
 

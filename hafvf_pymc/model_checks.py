@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _UNINFORMED = 0.8  # posterior sd over prior sd
 _EDGE = 0.02  # share of the range between the bounds
+_IMPOSED_EDGE = 0.05  # the same, at a bound beyond which the parameter could go
 _VALLEY = 0.5  # highest density between two modes, as a share of the lower one
 _MINOR_MODE = 0.05  # least share of the draws
 _LARGE_GAP = 0.1  # outcome sds
@@ -64,12 +65,14 @@ def is_bimodal(draws: np.ndarray) -> bool:
 
 
 def at_bounds(fit: "Fit") -> Iterator[Finding]:
+    domains = {each.name: each.domain or each.bounds for each in fit.model._agent.parameters}
     for name, tier in fit.model._tiers.items():
         parameter = tier.parameter
         if not parameter.sampled:
             continue
         medians = np.atleast_1d(fit.idata["posterior"][name].median(("chain", "draw")))
-        close = _near_bounds(parameter, fit.model._units.to_standard(medians, parameter.unit))
+        standard = fit.model._units.to_standard(medians, parameter.unit)
+        close = _near_bounds(parameter, standard, domains[name])
         for bound, near in zip(parameter.bounds, close, strict=True):
             if not near.any() or (name == "lapse" and bound == 0):  # few lapses are no concern
                 continue
@@ -84,13 +87,23 @@ def at_bounds(fit: "Fit") -> Iterator[Finding]:
             )
 
 
-def _near_bounds(parameter: Settled, values: np.ndarray) -> list[np.ndarray]:
-    """Close, next to the range between the bounds or to the way from the prior's median."""
+def _near_bounds(
+    parameter: Settled, values: np.ndarray, domain: tuple[float, float]
+) -> list[np.ndarray]:
+    """Close, next to the range between the bounds or to the way from the prior's median.
+
+    The prior holds an estimate some way off a bound that the data press on. So the margin is wider
+    there than at a natural end, near which a rate may truly lie.
+    """
     scale = np.log if parameter.link_name == "bounded log" else np.asarray
     bounds = scale(parameter.bounds)
     gaps = abs(bounds - scale(parameter.median))
-    reach = _EDGE * (gaps.sum() if np.isfinite(gaps).all() else 2 * gaps.min())
-    return [(abs(scale(values) - bound) < reach) & np.isfinite(bound) for bound in bounds]
+    span = gaps.sum() if np.isfinite(gaps).all() else 2 * gaps.min()
+    edges = [_IMPOSED_EDGE if domain[0] < each < domain[1] else _EDGE for each in parameter.bounds]
+    return [
+        (abs(scale(values) - bound) < edge * span) & np.isfinite(bound)
+        for bound, edge in zip(bounds, edges, strict=True)
+    ]
 
 
 def information(fit: "Fit") -> pd.DataFrame:

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import xarray as xr
 
 from hafvf_pymc.eager import EAGER
 from hafvf_pymc.observations import episode_subjects, feedback_sequence, likelihood_data
 from hafvf_pymc.responses.base import Response
+from hafvf_pymc.threads import exclusive
 from hafvf_pymc.units import Units
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ def model_data(model: "Model", subjects: np.ndarray | None = None) -> dict[str, 
         "episode_subject": owners[episodes],
         "obs_subject": observations.subject,
     }
+    data |= {name: values[episodes] for name, values in model._constants.items()}
     learned = {each.name for each in model._agent.learner_parameters}
     for name, tier in model._tiers.items():
         data |= tier.data(episodes if name in learned else scored)
@@ -49,6 +52,7 @@ def observed_dims(response: Response) -> tuple[str, ...]:
     return ("obs", "field") if response.fields else ("obs",)
 
 
+@exclusive()
 def build_pymc_model(model: "Model", centre: bool = False) -> pm.Model:
     """With `centre`, the same posterior in the variables that `inference.frame` works on."""
     response = model.response
@@ -58,7 +62,7 @@ def build_pymc_model(model: "Model", centre: bool = False) -> pm.Model:
         return response.draw(rng, *law)
 
     with pm.Model(coords=model._coords) as built:
-        data = {name: pm.Data(name, array) for name, array in model_data(model).items()}
+        data = {name: _holder(name, array) for name, array in model_data(model).items()}
         units = Units(data["outcome_scale"][0], data["outcome_scale"][1])
         p = {
             name: tier.build(
@@ -79,6 +83,12 @@ def build_pymc_model(model: "Model", centre: bool = False) -> pm.Model:
     return built
 
 
+def _holder(name: str, array: np.ndarray) -> Any:
+    # PyMC compares each `pm.Data` with its namesake in a fit, where `obs_subject` holds labels.
+    return pytensor.shared(array, name) if name == "obs_subject" else pm.Data(name, array)
+
+
+@exclusive()  # drawing reseeds generators that the model holds
 def draw_prior(model: "Model", count: int, random_seed: Any) -> xr.Dataset:
     built = model.pymc
     named = [*built.free_RVs, *built.deterministics]

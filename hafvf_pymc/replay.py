@@ -68,6 +68,7 @@ def _chunks(model: "Model", samples: xr.Dataset) -> Iterator[tuple[slice, Arrays
             copies = part.stop - start
             observations = _repeated(model._observations, copies, feedback.shape[-1])
             data = likelihood_data(np.tile(feedback, copies), observations, model._units)
+            data |= {name: np.tile(values, copies) for name, values in model._constants.items()}
             data["value"] = observations.value
         values = model._values(samples.isel(sample=part))
         yield part, data, {name: value.ravel() for name, value in values.items()}

@@ -1,12 +1,13 @@
 """Learners and responses as plain data, for TOML files and saved fits."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import hafvf_pymc
 from hafvf_pymc.arguments import unknown
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.trials import Trials
 
 ORIGIN = "defined_in"
 
@@ -28,6 +29,10 @@ class Component:
         nested = {k: v.to_dict() for k, v in options.items() if isinstance(v, Component)}
         origin = {ORIGIN: module} if (module := _origin(type(self))) else {}
         return {"name": type(self).__name__, **origin, **options, **nested}
+
+    def doubts(self, trials: Trials) -> Iterable[str]:
+        """Warnings about what `bind` takes from these trials, or about options that they belie."""
+        return ()
 
     @classmethod
     def from_dict(cls, specification: Mapping[str, Any] | str) -> Self:
@@ -77,6 +82,6 @@ def _origin(component: type) -> str | None:
 
 
 def _restore(value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and "name" in value:
         return Component.from_dict(value)
     return tuple(map(_restore, value)) if isinstance(value, list) else value

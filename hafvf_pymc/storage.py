@@ -16,6 +16,7 @@ from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.files import atomic_write, check_writable
 from hafvf_pymc.model import Model
 from hafvf_pymc.specification import ORIGIN, Component
+from hafvf_pymc.threads import exclusive
 from hafvf_pymc.trials import Trials
 
 FORMAT_VERSION = 2
@@ -24,13 +25,15 @@ _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 def save(model: Model, idata: xr.DataTree, path: str | os.PathLike[str], overwrite: bool) -> None:
     target = check_writable(path, overwrite)
-    tree = idata.copy()
+    with exclusive():
+        tree = idata.copy()
     tree["trials"] = model.trials.to_datatree()
     specification = json.dumps(model._specification(), default=lambda x: np.asarray(x).tolist())
     tree.attrs |= {"hafvf_format": FORMAT_VERSION, "hafvf_model": specification}
     # HDF5 crashes the process when a write fails, so it only ever writes to memory.
     image = io.BytesIO()
-    tree.to_netcdf(image, engine="h5netcdf")
+    with exclusive():
+        tree.to_netcdf(image, engine="h5netcdf")
     try:
         _write(image, target, overwrite)
     except OSError as error:
@@ -76,6 +79,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, xr.DataTree]:
         tree["posterior"], tree.attrs["hafvf_run"]
     except (KeyError, json.JSONDecodeError) as error:
         raise InputError(f"{file} has lost a part ({error}). Restore it from a copy.") from None
+    for doubt in model.learner.doubts(trials) if found == 1 else ():
+        message = f"{doubt} Version 0.1.0 did not check this: make the model anew, and fit again."
+        warnings.warn(message, FitWarning, stacklevel=3)
     if model._uncentred:
         warnings.warn(
             f"This fit has the coding of version 0.1.0 for {', '.join(model._uncentred)}: its "
@@ -91,7 +97,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, xr.DataTree]:
 def _read_format_1(trials: Trials, specification: dict[str, Any]) -> Model:
     """Interactions were formed before centring, and a user's class was known by name alone."""
     parts = {part: _with_origins(specification[part]) for part in ("learner", "response")}
-    return Model._from_specification(trials, specification | parts | {"centre_first": False})
+    return Model._from_specification(trials, specification | parts)
 
 
 def _with_origins(component: Any) -> Any:
@@ -126,7 +132,7 @@ def _open(file: Path) -> xr.DataTree:
     if start != _HDF5_SIGNATURE:
         raise InputError(f"{file} is not a saved fit. Give the .nc file that fit.save wrote.")
     try:
-        with xr.open_datatree(file, engine="h5netcdf", phony_dims="access") as tree:
+        with exclusive(), xr.open_datatree(file, engine="h5netcdf", phony_dims="access") as tree:
             return tree.load()
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(

@@ -1,12 +1,13 @@
 """Tables of estimates, with the convergence figures of each."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
+
+from hafvf_pymc.threads import ignoring
 
 if TYPE_CHECKING:
     from hafvf_pymc.fit import Fit
@@ -48,8 +49,7 @@ def convergence(draws: np.ndarray) -> pd.DataFrame:
     """Rank-normalised R-hat and the bulk and tail ESS; NaN where there are too few draws."""
     table = pd.DataFrame(np.nan, range(len(draws)), ["r_hat", "ess_bulk", "ess_tail"])
     if len(draws) and draws.shape[2] >= _FEWEST_DRAWS:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # a chain that never moved
+        with ignoring(RuntimeWarning):  # a chain that never moved
             table["ess_bulk"] = array_stats.ess(draws, method="bulk")
             table["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
             if draws.shape[1] > 1:

@@ -13,6 +13,7 @@ from hafvf_pymc.eager import Eager
 from hafvf_pymc.learners.base import Tensors
 from hafvf_pymc.learners.scan import scan_states, transitions
 from hafvf_pymc.observations import episode_subjects, feedback_sequence
+from hafvf_pymc.places import keys
 from hafvf_pymc.replay import CHUNK_CELLS
 from hafvf_pymc.trials import Trials
 from hafvf_pymc.units import Unit
@@ -24,7 +25,9 @@ _UNITS: dict[str, Unit] = {
     "value": "outcome",
     "value_after": "outcome",
     "uncertainty": "difference",
+    "stored_value": "outcome",
     "prediction_error": "difference",
+    "update_error": "difference",
 }
 
 
@@ -47,8 +50,8 @@ def trajectories(
         if trials.second_choice is not None:
             second = _at(trials, columns, rows, trials.second_choice)
             table = table.join(second.add_prefix("second_"))
-    table.insert(0, "subject", np.array(trials.subjects, object)[trials.subject[rows]])
-    table.insert(1, "trial", trials.trial[rows])
+    places = {k: v for k, v in keys(trials, rows).items() if k not in table}
+    table = pd.DataFrame(places).join(table)
     table.index = pd.Index(trials.table.index[rows], name="row")
     return table.sort_index(kind="stable")
 
@@ -72,6 +75,7 @@ def _summaries(model: "Model", samples: xr.Dataset, prob: float) -> dict[str, np
         each.name: model._tiers[each.name].values(samples, model._units)
         for each in agent.learner_parameters
     }
+    p |= {name: np.tile(values, (n_draws, 1)) for name, values in model._constants.items()}
     units = _UNITS | dict(agent.learner.units())
     size = max(1, CHUNK_CELLS // (2 * feedback[:, 0, :, 0].size * n_draws))
     columns: dict[str, np.ndarray] = {}
@@ -102,8 +106,14 @@ def _quantities(agent: Agent) -> Eager:
         found = {"value": beliefs["mean"][:-1], "value_after": beliefs["mean"][1:]}
         if "mean_variance" in beliefs:
             found["uncertainty"] = pt.sqrt(beliefs["mean_variance"][:-1])
+        described, seen = learner.describe(trial, p), trial.feedback.seen
+        # A learner may update from a stored mean that is not the value which the decision read.
+        own = described.pop("prediction_error", None)
         error = trial.feedback.outcome - found["value"]
-        found["prediction_error"] = pt.where(trial.feedback.seen, error, np.nan)
-        return found | learner.describe(trial, p)
+        found["prediction_error"] = pt.where(seen, error, np.nan if own is None else own)
+        if own is not None:
+            described["stored_value"] = pt.where(seen, trial.feedback.outcome - own, np.nan)
+            described["update_error"] = own
+        return found | described
 
     return Eager(build)

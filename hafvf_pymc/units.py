@@ -1,9 +1,14 @@
 """Outcomes are standardised inside a model. This converts to and from the user's units."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+
+from hafvf_pymc.strays import cells, strays
+
+_RARE = 0.02  # a share of the outcomes
 
 # How a quantity changes when outcomes x become a + b x.
 type Unit = Literal["none", "outcome", "difference", "variance", "per_outcome"]
@@ -52,3 +57,27 @@ def _centre_and_scale(seen: np.ndarray) -> tuple[float, float]:
     if len(levels) == 1:
         return float(levels[0]) / 2, abs(float(levels[0])) / 2 or 1.0
     return (float(seen.mean()), float(seen.std())) if len(seen) else (0.0, 1.0)
+
+
+def doubts_about_outcomes(outcomes: np.ndarray, rows: np.ndarray, scaled: bool) -> Iterator[str]:
+    """The few outcomes (row, option) that move every default prior.
+
+    `scaled` says that the user gave the centre and the scale.
+    """
+    levels, counts = np.unique(outcomes[~np.isnan(outcomes)], return_counts=True)
+    usual = np.sort(levels[np.argsort(counts)[-2:]])
+    odd = ~np.isnan(outcomes) & ~np.isin(outcomes, usual)
+    if odd.any() and odd.sum() <= _RARE * counts.sum():
+        effect = (
+            f"while all others are {usual[0]:g} or {usual[1]:g}. So the default priors are not "
+            "those for binary outcomes. Correct or blank those cells if they are slips; if not, "
+            "see model.prior_table()."
+        )
+    elif not scaled and (odd := strays(outcomes, reach=3)).any():
+        effect = (
+            "far from all others. That stretches the scale of every default prior. Correct or "
+            "blank those cells, or give outcome_scale=(centre, scale) for the usual outcomes."
+        )
+    else:
+        return
+    yield f"The outcomes have {cells(outcomes[odd], rows[odd.nonzero()[0]])}, {effect}"

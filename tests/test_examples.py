@@ -10,14 +10,18 @@ import shutil
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
+import hafvf_pymc as hv
 from hafvf_pymc.cli import build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+# What an example prints once a name in it has lost its meaning.
+EMPTY = re.compile(r"^(None|nan|\[\])$|Empty DataFrame|Series\(\[\]| at 0x|<bound method", re.M)
 
 STAND_IN = f"""
 import sys
@@ -47,12 +51,21 @@ def examples(page):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch, no_sampling):
+def test_the_examples_run_and_show_results(page, tmp_path, monkeypatch, capsys, no_sampling):
     monkeypatch.setattr("hafvf_pymc.recovery.batch.available_cores", lambda: 1)
     monkeypatch.chdir(tmp_path)
     for folder in ("data", "models"):
         shutil.copytree(ROOT / folder, folder)
-    exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+    scope = {"__name__": "__main__"}
+    for example in examples(page):
+        exec(compile(example, page.name, "exec"), scope)
+        if "print(" in example:
+            printed = capsys.readouterr().out
+            assert printed.strip() and not EMPTY.search(printed), f"{example}\n{printed}"
+    fits = [each for each in scope.values() if isinstance(each, hv.Fit)]
+    assert all(np.isfinite(fit.summary().iloc[:, 0]).all() for fit in fits)
+    written = {path for path in tmp_path.rglob("*") if path.is_file()}
+    assert all(path.stat().st_size for path in written)
 
 
 def test_the_commands_in_the_docs_have_real_flags():

@@ -15,6 +15,7 @@ from hafvf_pymc.pymc_model import observed_dims
 from hafvf_pymc.replay import as_samples, draw_responses
 from hafvf_pymc.simulation.play import Played, play
 from hafvf_pymc.tasks.base import Task
+from hafvf_pymc.threads import exclusive
 
 if TYPE_CHECKING:
     from hafvf_pymc.model import Model
@@ -59,6 +60,7 @@ def as_tree(model: "Model", groups: Groups) -> xr.DataTree:
     return tree
 
 
+@exclusive()
 def store(fit: Fit, groups: Groups) -> xr.DataTree:
     """Put the groups in the fit, in place of an earlier check's, and return them as a tree."""
     for name, group in groups.items():

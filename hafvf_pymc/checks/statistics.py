@@ -5,7 +5,6 @@ Each function returns a table with a row for each point: the statistic as `obser
 is the share of replicates at or above the observed value. Trials are pooled over subjects.
 """
 
-import warnings
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any
@@ -17,6 +16,7 @@ from hafvf_pymc.arguments import check_count
 from hafvf_pymc.checks.behaviour import Behaviour, Check
 from hafvf_pymc.checks.targets import Score
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.threads import ignoring
 
 type Statistic = Callable[[Behaviour], np.ndarray]
 
@@ -30,8 +30,7 @@ def summarise(
     observed: np.ndarray, replicated: np.ndarray, index: Any, prob: float
 ) -> pd.DataFrame:
     """Points that the data lack are dropped; so is a replicate, from a point that it lacks."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # a point that no replicate has
+    with ignoring(RuntimeWarning):  # a point that no replicate has
         lower, upper = np.nanquantile(replicated, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         reached = (replicated >= observed) | np.isclose(replicated, observed, rtol=1e-12, atol=0)
         columns = {
@@ -98,8 +97,8 @@ def stay_probability(check: Check, prob: float) -> pd.DataFrame:
     rare = None
     if trials.states:
         assert trials.option_state is not None
-        chances = np.array(check.model.learner.transitions)  # type: ignore[attr-defined]
-        rare = chances < chances.max(axis=1, keepdims=True)
+        chances = check.model.learner.tables(trials)  # type: ignore[attr-defined]
+        rare = chances < chances.max(axis=-1, keepdims=True)
         index = pd.MultiIndex.from_product(
             [["common", "rare"], names], names=["transition", "last_outcome"]
         )
@@ -110,7 +109,7 @@ def stay_probability(check: Check, prob: float) -> pd.DataFrame:
         possible &= trials.offered[check.row, last]
         cell = np.searchsorted(edges, outcome)
         if rare is not None:
-            cell += len(names) * rare[last, behaviour.previous("state")]
+            cell += len(names) * rare[observations.subject, last, behaviour.previous("state")]
         stayed = behaviour.responses["choice"] == last
         return _means(np.where(possible, cell, -1), stayed.astype(float), len(index))
 

@@ -125,6 +125,8 @@ def _filtered(
     import numpy as np
     import pandas as pd
 
+    from hafvf_pymc.places import keys
+
     paying, chosen = np.arange(len(trials.options)), trials.choice
     if trials.option_state is not None and trials.second_choice is not None:
         paying, chosen = paying[trials.option_state >= 0], trials.second_choice
@@ -141,8 +143,7 @@ def _filtered(
     else:
         column = np.where(chosen >= 0, np.searchsorted(paying, chosen), -1)
     table: dict[Any, Any] = {
-        "subject": np.array(trials.subjects, object)[trials.subject[rows]],
-        "trial": trials.trial[rows],
+        **keys(trials, rows),
         "option": np.array([*(trials.options[i] for i in paying), None], object)[column],
     }
     if every_option:

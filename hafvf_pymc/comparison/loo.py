@@ -2,8 +2,8 @@
 
 import math
 import warnings
+from functools import cache
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 import arviz as az
 import numpy as np
@@ -16,6 +16,7 @@ from hafvf_pymc.comparison.scores import Scores, place, refuse_impossible, respo
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.findings import listed
 from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.threads import exclusive
 
 if TYPE_CHECKING:
     from hafvf_pymc.fit import Fit
@@ -25,7 +26,6 @@ TIE_BREAK = 1e-9  # nats from one end of the ramp to the other
 _TIED = 1e-12
 _FEWEST_DRAWS = 25  # ArviZ fits the largest fifth of the weights, and needs five
 _CHUNK_CELLS = 2_000_000
-_computed: WeakKeyDictionary["Fit", Scores] = WeakKeyDictionary()
 
 
 def loo(fit: "Fit", store: bool) -> ELPDDataLOO:
@@ -36,23 +36,35 @@ def loo(fit: "Fit", store: bool) -> ELPDDataLOO:
     return as_arviz(scores)
 
 
+@exclusive()
 def loo_scores(fit: "Fit", store: bool = False) -> Scores:
-    """Computed once for each fit. `store` also keeps the log-likelihood in `fit.idata`."""
-    if fit not in _computed or (store and not _is_stored(fit)):
-        _check_draws(fit)
-        values = _pointwise_log_likelihood(fit)
+    """Computed once for the same draws. `store` also keeps the log-likelihood in `fit.idata`."""
+    _check_draws(fit)
+
+    @cache
+    def prepared() -> tuple[np.ndarray, float]:
+        stored = _is_stored(fit)
+        if stored:
+            values = fit.idata["log_likelihood"][fit.model.response.variable].to_numpy()
+        else:
+            with np.errstate(divide="ignore"):
+                values = log_likelihood(fit.model, fit._samples())
         matrix, r_eff = values.reshape(-1, values.shape[-1]), _relative_ess(fit)
         refuse_impossible(fit.model, np.isfinite(matrix).all(axis=0))
         tied = _break_ties(matrix, r_eff)
-        if fit not in _computed:
-            pointwise = responses(fit.model).assign(**_psis(matrix, r_eff))
-            problems = tuple(fit._sampling_problems())
-            # Without the fit itself, which this cache would otherwise keep alive.
-            _computed[fit] = Scores(pointwise, METHOD, fit.model.response.kind, (), problems)
-        if store and (tied or not _is_stored(fit)):
-            _store(fit, matrix.reshape(values.shape), tied)
-    known = _computed[fit]
-    return Scores(known.pointwise, known.method, known.kind, (fit,), known.problems)
+        if store and (tied or not stored):
+            _store(fit, matrix.reshape(_shape(fit)), tied)
+        return matrix, r_eff
+
+    if store and not _is_stored(fit):
+        prepared()
+    pointwise = fit._remember("loo", lambda: responses(fit.model).assign(**_psis(*prepared())))
+    problems = tuple(fit._sampling_problems())
+    return Scores(pointwise.copy(), METHOD, fit.model.response.kind, (fit,), problems)
+
+
+def is_scored(fit: "Fit") -> bool:
+    return "loo" in fit._remembered or _is_stored(fit)
 
 
 def as_arviz(scores: Scores) -> ELPDDataLOO:
@@ -125,14 +137,9 @@ def _shape(fit: "Fit") -> tuple[int, int, int]:
 
 def _is_stored(fit: "Fit") -> bool:
     group, name = fit.idata.children.get("log_likelihood"), fit.model.response.variable
-    return group is not None and name in group and group[name].shape == _shape(fit)
-
-
-def _pointwise_log_likelihood(fit: "Fit") -> np.ndarray:
-    if _is_stored(fit):
-        return fit.idata["log_likelihood"][fit.model.response.variable].to_numpy()
-    with np.errstate(divide="ignore"):
-        return log_likelihood(fit.model, fit._samples()).reshape(_shape(fit))
+    if group is None or name not in group or group[name].shape != _shape(fit):
+        return False
+    return group.attrs.get("posterior_digest") == fit._digest()
 
 
 def _store(fit: "Fit", values: np.ndarray, tied: int) -> None:
@@ -141,7 +148,7 @@ def _store(fit: "Fit", values: np.ndarray, tied: int) -> None:
     fit.idata["log_likelihood"] = xr.Dataset(
         {fit.model.response.variable: (("chain", "draw", "obs"), values)},
         coords | {"obs": np.arange(values.shape[-1])},
-        {"tie_break": TIE_BREAK, "tied_observations": tied},
+        {"tie_break": TIE_BREAK, "tied_observations": tied, "posterior_digest": fit._digest()},
     )
 
 

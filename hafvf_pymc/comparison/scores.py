@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.places import trial_numbers
 
 if TYPE_CHECKING:
     from hafvf_pymc.fit import Fit
     from hafvf_pymc.model import Model
 
 PLACE = ["subject", "trial", "stage"]
+_KEY = ["subject", "nth_trial", "stage"]  # unique, which a table's own trial numbers need not be
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,8 +23,9 @@ class Scores:
     """How well a model predicted responses that it was not fitted to.
 
     Attributes:
-        pointwise: for each response its `subject`, `trial`, `stage`, `row` in the input, the
-            response itself, and `elpd`, its log predictive density.
+        pointwise: for each response its `subject`, `trial` as in the input, `nth_trial` counted
+            from 1, `stage`, `row` in the input, the response itself, and `elpd`, its log
+            predictive density.
         method: what was left out.
         kind: what the densities are densities of.
         fits: the fits that made the predictions.
@@ -56,7 +59,8 @@ def responses(model: "Model") -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "subject": np.array(trials.subjects, object)[made.subject],
-            "trial": trials.trial[made.row],
+            "trial": trial_numbers(trials)[made.row],
+            "nth_trial": trials.trial[made.row],
             "stage": made.stage,
             "row": trials.table.index.to_numpy()[made.row],
         }
@@ -86,11 +90,11 @@ def refuse_impossible(model: "Model", finite: np.ndarray) -> None:
 def matching_order(tables: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:
     """For each table of `responses`, its rows in the order of the first. Refuses other data."""
     (first_name, first), *_ = tables.items()
-    wanted, orders = pd.MultiIndex.from_frame(first[PLACE]), {}
+    wanted, orders = pd.MultiIndex.from_frame(first[_KEY]), {}
     for name, table in tables.items():
         start = f"{first_name!r} and {name!r} explain different data"
         fix = "Fit every model to the same trials, with the same ones left out."
-        places = pd.MultiIndex.from_frame(table[PLACE])
+        places = pd.MultiIndex.from_frame(table[_KEY])
         for owner, extra in [
             (first_name, first[~wanted.isin(places)]),
             (name, table[~places.isin(wanted)]),

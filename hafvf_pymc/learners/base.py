@@ -110,6 +110,10 @@ class Learner(Component):
         """A copy with any options that depend on the task filled in."""
         return self
 
+    def constants(self, trials: Trials) -> dict[str, np.ndarray]:
+        """Known numbers, each a vector over episodes, that `prepare` gets beside the parameters."""
+        return {}
+
     def check_fittable(self) -> None:
         """Raise an `InputError` if the options suit simulation only."""
 

@@ -1,6 +1,6 @@
 """Two-stage tasks: any learner at each stage, with a model-based part at the first."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -9,6 +9,8 @@ import numpy as np
 import pytensor.tensor as pt
 
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.findings import listed
+from hafvf_pymc.learners import transitions
 from hafvf_pymc.learners.base import BELIEFS, Feedback, Learner, Tensor, Tensors, Transition
 from hafvf_pymc.learners.hafvf import HAFVF
 from hafvf_pymc.parameters import Parameter
@@ -27,6 +29,9 @@ DISCOUNT = Parameter(
     description="share of the second stage's value that the first learns from",
 )
 _OWN = (MODEL_BASED.name, DISCOUNT.name)
+_CHANCE = "transition_chance"
+
+type Table = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,16 @@ class TwoStage(Learner):
 
     Args:
         transitions: for each first-stage option, the probability of each state. By default, the
-            frequencies in the whole table.
+            frequencies in the whole table, once counterbalanced labels have been aligned.
+        subject_transitions: such a table by subject's label, for those who had another. By default
+            they are found from the data, unless `transitions` is given.
         option_state: each option's state, or −1 at the first stage. Taken from the trials.
     """
 
     learner: Learner = field(default_factory=HAFVF)
     _: KW_ONLY
-    transitions: tuple[tuple[float, ...], ...] | None = None
+    transitions: Table | None = None
+    subject_transitions: tuple[tuple[str, Table], ...] = field(default=(), repr=False)
     option_state: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
@@ -63,28 +71,46 @@ class TwoStage(Learner):
                 "TwoStage needs trials with two stages. Name the `state` and `second_choice` "
                 "columns in read_trials."
             )
-        shape = (int((trials.option_state < 0).sum()), len(trials.states))
+        try:
+            given = dict(self.subject_transitions)
+        except (TypeError, ValueError):
+            raise InputError("Give subject_transitions as a dict of tables by subject.") from None
+        own = {str(label): _checked(table, trials) for label, table in given.items()}
         if self.transitions is None:
-            known = (trials.choice >= 0) & (trials.state >= 0)
-            counts = np.zeros(shape)
-            np.add.at(counts, (trials.choice[known], trials.state[known]), 1)
-            counts[counts.sum(axis=1) == 0] = 1
-            table = counts / counts.sum(axis=1, keepdims=True)
-        else:
-            try:
-                table = np.asarray(self.transitions, dtype=float)
-            except (TypeError, ValueError):
-                table = np.empty(0)
-            if table.shape != shape or (table < 0).any() or not np.allclose(table.sum(axis=1), 1):
-                raise InputError(
-                    f"transitions needs a row for each of the {shape[0]} first-stage options, with "
-                    f"probabilities of the states {', '.join(trials.states)} that sum to 1."
-                )
+            rest = [i for i, label in enumerate(trials.subjects) if label not in own]
+            common, tables = transitions.estimate(transitions.count(trials)[rest])
+            for index, table in zip(rest, tables, strict=True):
+                if not np.array_equal(table, common):
+                    own[trials.subjects[index]] = _checked(table, trials)
         return replace(
             self,
-            transitions=tuple(map(tuple, table.tolist())),
+            learner=self.learner.bind(trials),
+            transitions=_checked(common if self.transitions is None else self.transitions, trials),
+            subject_transitions=tuple(own.items()),
             option_state=tuple(trials.option_state.tolist()),
         )
+
+    def tables(self, trials: Trials) -> np.ndarray:
+        """The transitions of each subject: (subject, first-stage option, state)."""
+        own = dict(self.subject_transitions)
+        return np.array([own.get(label, self.transitions) for label in trials.subjects])
+
+    def constants(self, trials: Trials) -> dict[str, np.ndarray]:
+        constants = self.learner.constants(trials)
+        if not self.subject_transitions:
+            return constants
+        tables = self.tables(trials)[trials.subject[trials.position == 0]]
+        cells = np.ndindex(tables.shape[1:])
+        return constants | {f"{_CHANCE}_{i}_{j}": tables[:, i, j].copy() for i, j in cells}
+
+    def doubts(self, trials: Trials) -> Iterator[str]:
+        yield from self.learner.doubts(trials)
+        if (odd := transitions.contradicted(transitions.count(trials), self.tables(trials))).any():
+            yield (
+                f"The transitions of subject {listed(np.array(trials.subjects)[odd])} do not match "
+                "the model's, so their model-based values are wrong. Leave `transitions` out to "
+                "have counterbalanced labels found, or give TwoStage(subject_transitions=...)."
+            )
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         inner = self.learner.parameters(reads)
@@ -106,7 +132,8 @@ class TwoStage(Learner):
         return self.learner.units()
 
     def prepare(self, p: Tensors) -> Tensors:
-        return self.learner.prepare(p) | {name: p[name] for name in _OWN}
+        own = {name: p[name] for name in p if name in _OWN or name.startswith(_CHANCE)}
+        return self.learner.prepare(p) | own
 
     def initial_state(self, p: Tensors, n_options: int) -> Tensors:
         sizes = (self._n_first, n_options - self._n_first)
@@ -125,7 +152,10 @@ class TwoStage(Learner):
         for index, chances in enumerate(np.transpose(self.transitions)):
             values = [second["mean"][..., k, None, :] for k in np.flatnonzero(states == index)]
             if values:
-                planned += chances[:, None] * reduce(pt.maximum, values)
+                column = chances[:, None]
+                if self.subject_transitions:
+                    column = pt.stack([p[f"{_CHANCE}_{i}_{index}"] for i in range(len(chances))])
+                planned += column * reduce(pt.maximum, values)
         weight = p["model_based"]
         first["mean"] = (1 - weight) * first["mean"] + weight * p["discount"] * planned
         return _side_by_side(first, second)
@@ -160,6 +190,21 @@ class TwoStage(Learner):
             variance=p["discount"] ** 2 * of_taken(variance),
             seen=feedback.chosen[..., : self._n_first, :] * of_taken(1.0),
         )
+
+
+def _checked(given: Any, trials: Trials) -> Table:
+    assert trials.option_state is not None
+    shape = (int((trials.option_state < 0).sum()), len(trials.states))
+    try:
+        table = np.asarray(given, dtype=float)
+    except (TypeError, ValueError):
+        table = np.empty(0)
+    if table.shape != shape or (table < 0).any() or not np.allclose(table.sum(axis=1), 1):
+        raise InputError(
+            f"transitions needs a row for each of the {shape[0]} first-stage options, with "
+            f"probabilities of the states {', '.join(trials.states)} that sum to 1."
+        )
+    return tuple(map(tuple, table.tolist()))
 
 
 def _join(first: Tensors, second: Tensors) -> Tensors:

@@ -39,6 +39,8 @@ def trajectories(fit: Fit, *, subject: object = None, draws: int = 100, prob: fl
         model = _one_subject(model, index)
     trials, alone = model.trials, len(model.trials.subjects) == 1
     table = trajectory_table(model, fit._samples(draws), True, prob)
+    # Counted from 1, as a table's own numbers may restart or differ between subjects.
+    table["trial"] = pd.Series(trials.trial, trials.table.index)
     homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
     paying = [option for option, home in zip(trials.options, homes, strict=True) if home >= 0]
     taken = table[(table["chosen"] | (len(paying) == 1)) & table["option"].isin(paying)]

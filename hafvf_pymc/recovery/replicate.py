@@ -22,7 +22,7 @@ PROB = 0.9
 RANK_DRAWS = 49  # few, so that they are nearly independent
 FIGURES = ("group_r_hat", "subject_r_hat", "group_ess", "divergences", "draws")
 
-# PyTensor functions hold their inputs, so two threads of a worker must not share them.
+# The limit on threads and the warning filters belong to the whole process.
 _one_at_a_time = threading.Lock()
 
 

@@ -1,7 +1,6 @@
 """The sections on leave-one-out scores."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
@@ -11,6 +10,7 @@ from hafvf_pymc.comparison.table import compare, subject_scores
 from hafvf_pymc.errors import FitWarning
 from hafvf_pymc.fit import Fit
 from hafvf_pymc.report.blocks import Block, Table, Text
+from hafvf_pymc.threads import ignoring
 
 _MOST_CELLS = 20_000_000  # responses × draws; more would take minutes
 _FEWEST_DRAWS = 400
@@ -21,12 +21,12 @@ def affordable(fit: Fit) -> Fit:
     size = fit.idata["posterior"].sizes
     allowed = max(_FEWEST_DRAWS, _MOST_CELLS / len(fit.model._observations))
     every = math.floor(size["chain"] * size["draw"] / allowed)
-    if every < 2 or fit in psis._computed or "log_likelihood" in fit.idata.children:
+    if every < 2 or psis.is_scored(fit):
         return fit
     idata = fit.idata.copy()
     idata["posterior"] = fit.idata["posterior"].isel(draw=slice(None, None, every))
     thinned = Fit(fit.model, idata)
-    thinned._sampling_report = fit._sampling_report
+    thinned._remember("sampling", lambda: fit._sampling_report)  # that of all the draws
     return thinned
 
 
@@ -53,8 +53,7 @@ def loo(fit: Fit, scored: Fit) -> Iterator[Block]:
 
 
 def comparison(fits: Mapping[str, Fit], scored: Mapping[str, Fit]) -> Iterator[Block]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)  # the page says the same
+    with ignoring(FitWarning):  # the page says the same
         table = compare(scored)
     yield Text(
         "By leave-one-out cross-validation, best first. elpd_diff is the distance from the best "

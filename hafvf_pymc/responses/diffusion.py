@@ -1,6 +1,7 @@
 """Choice and response time, from summing imagined outcomes until one option leads."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -10,8 +11,10 @@ import pytensor.tensor as pt
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.parameters import POSITIVE, Parameter
+from hafvf_pymc.places import place
 from hafvf_pymc.responses.base import LAPSE, Response, Situation
 from hafvf_pymc.responses.wiener import draw_first_passage, first_passage_density
+from hafvf_pymc.strays import cells, strays
 from hafvf_pymc.trials import Trials
 
 RATE = Parameter(
@@ -86,7 +89,7 @@ class Diffusion(Response):
         counts = trials.offered.sum(axis=1)
         if (wrong := np.flatnonzero((counts != 2) & (trials.choice >= 0))).size:
             raise InputError(
-                f"Diffusion needs exactly 2 options on offer, but {_place(trials, wrong[0])} has "
+                f"Diffusion needs exactly 2 options on offer, but {place(trials, wrong[0])} has "
                 f"{counts[wrong[0]]}. Name the `offered` columns in read_trials, or use Softmax."
             )
         times = np.where(trials.choice >= 0, np.nan_to_num(trials.response_times()), 0.0)
@@ -94,10 +97,21 @@ class Diffusion(Response):
             return replace(self, max_rt=max(math.ceil(times.max()), 1))
         if times.max() > self.max_rt:
             raise InputError(
-                f"The response at {_place(trials, times.argmax())} took {times.max():g} s, longer "
+                f"The response at {place(trials, times.argmax())} took {times.max():g} s, longer "
                 f"than max_rt={self.max_rt:g}. Raise max_rt, or leave it out."
             )
         return self
+
+    def doubts(self, trials: Trials) -> Iterator[str]:
+        times = np.where(trials.choice >= 0, trials.response_times(), np.nan)
+        slow = strays(times, reach=2)
+        if self.max_rt is None and (slow := slow & (times > np.nanmedian(times))).any():
+            yield (
+                f"The response times have {cells(times[slow], trials.table.index.to_numpy()[slow])}"
+                f", while all others are within {np.nanmax(times[~slow]):g} s. The slowest sets "
+                "the range of every subject's lapses. Blank those cells, or give "
+                "Diffusion(max_rt=...) to keep them."
+            )
 
     def observed(self, trials: Trials, row: np.ndarray, choice: np.ndarray) -> np.ndarray:
         chosen = super().observed(trials, row, choice)
@@ -134,7 +148,3 @@ class Diffusion(Response):
         first = np.where(lapsed, rng.random(time.shape) < 0.5, first)
         time = np.where(lapsed, rng.uniform(0, self.max_rt, time.shape), time + non_decision)
         return np.stack([np.where(first, pair[..., 0], pair[..., 1]), time], axis=-1)
-
-
-def _place(trials: Trials, row: int | np.integer) -> str:
-    return f"trial {trials.trial[row]} of subject {trials.subjects[trials.subject[row]]!r}"

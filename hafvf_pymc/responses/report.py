@@ -1,6 +1,7 @@
 """A stated estimate of the outcomes' mean."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,6 +13,7 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.parameters import POSITIVE, Parameter
 from hafvf_pymc.responses.base import LAPSE, Response, Situation
+from hafvf_pymc.strays import cells, strays
 from hafvf_pymc.trials import Trials
 
 REPORT_NOISE = Parameter(
@@ -100,6 +102,15 @@ class Report(Response):
         top = max(step * math.ceil(high / step), bottom + step)
         # Rounding error must not leave a report outside.
         return replace(self, limits=(min(bottom, low), max(top, high)))
+
+    def doubts(self, trials: Trials) -> Iterator[str]:
+        assert trials.report is not None
+        if self.limits is None and (far := strays(trials.report, reach=2)).any():
+            yield (
+                f"The reports have {cells(trials.report[far], trials.table.index.to_numpy()[far])}"
+                ", far from all others. The furthest set the range of every subject's lapses. "
+                "Blank those cells, or give Report(limits=...), such as the ends of the slider."
+            )
 
     def observed(self, trials: Trials, row: np.ndarray, choice: np.ndarray) -> np.ndarray:
         assert trials.report is not None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.places import place
 from hafvf_pymc.trials import Trials
 
 
@@ -46,8 +47,7 @@ def checked_payoffs(trials: Trials, payoffs: np.ndarray | None, n_samples: int) 
         row, option = np.argwhere(lacking)[0]
         raise InputError(
             "Agents can play this task only if it is known what each option would have paid, but "
-            f"nothing says so for option {trials.options[option]!r} at trial {trials.trial[row]} "
-            f"of subject {trials.subjects[trials.subject[row]]!r}. Name the `payoffs` columns in "
-            "read_trials, or give a task from hv.tasks to draw them."
+            f"nothing says so for option {trials.options[option]!r} at {place(trials, row)}. Name "
+            "the `payoffs` columns in read_trials, or give a task from hv.tasks to draw them."
         )
     return np.broadcast_to(payoffs, shape)

@@ -1,6 +1,7 @@
 """The agents of each draw play a model's task again, and learn from their own choices."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -116,6 +117,7 @@ class _Agents:
         self.stepper = stepper(model._agent)
         self.values = {each.name: values[each.name] for each in model.response.parameters()}
         learned = {each.name: values[each.name].ravel() for each in model._agent.learner_parameters}
+        learned |= {k: np.tile(values, len(responses)) for k, values in model._constants.items()}
         self.p = self.stepper.prepare(learned)
         self.state = self.stepper.start(self.p)
         self.shape = (len(responses), self.trials.episode.max() + 1)
@@ -150,12 +152,16 @@ class _Agents:
         self.last_choice[:, episodes] = np.where(first >= 0, first, last)
         if self.states is None or trials.second_choice is None:
             return [first]
-        assert isinstance(self.model.learner, TwoStage)
-        chances, state = np.array(self.model.learner.transitions), self.states[:, rows]
-        state = np.where((first >= 0) & (state >= 0), pick(self.rng, chances[first]), state)
+        chances, state = self._transitions[trials.subject[rows], first], self.states[:, rows]
+        state = np.where((first >= 0) & (state >= 0), pick(self.rng, chances), state)
         self.states[:, rows] = state
         offered, none = state[..., None] == trials.option_state, np.full_like(last, -1)
         return [first, self._respond(1, rows, beliefs, offered, none, trials.second_choice)]
+
+    @cached_property
+    def _transitions(self) -> np.ndarray:
+        assert isinstance(self.model.learner, TwoStage)
+        return self.model.learner.tables(self.trials)
 
     def _respond(
         self,

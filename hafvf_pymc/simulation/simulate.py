@@ -150,7 +150,7 @@ class Setup:
 
     def model(self, trials: Trials, **priors: Any) -> Model:
         chosen = self.expand(self.priors) | priors
-        return Model(
+        return Model._quietly(
             trials, self.learner, self.response, priors=chosen, outcome_scale=self.outcome_scale
         )
 

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from hafvf_pymc.agent import Agent
 from hafvf_pymc.eager import Eager
 from hafvf_pymc.learners.base import Feedback, Tensors
+from hafvf_pymc.threads import exclusive
 
 
 class Stepper:
@@ -14,7 +15,7 @@ class Stepper:
 
     def __init__(self, agent: Agent) -> None:
         learner, n_options = agent.learner, agent.n_options
-        like_p = agent.prepare({each.name: pt.dvector() for each in agent.learner_parameters})
+        like_p = agent.prepare({name: pt.dvector() for name in agent.learner_inputs})
         like_state = learner.initial_state(like_p, n_options)
 
         def restored(state: Tensors) -> Tensors:
@@ -41,6 +42,7 @@ class Stepper:
 
 
 @lru_cache(maxsize=16)
+@exclusive()
 def stepper(agent: Agent) -> Stepper:
     return Stepper(agent)
 

@@ -100,13 +100,17 @@ def test_ctrl_c_saves_the_draws_so_far(hafvf):
     assert process.returncode == 130 and fit.run["interrupted"] and fit.run["draws"] > 0
 
 
+@pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
 def test_analyses_are_compared_and_then_reported(hafvf, no_sampling):
     for name in ("RescorlaWagner", "Kalman"):
         Path(f"{name}.toml").write_text(f'learner = "{name}"\n[columns]\nchoice = "deck"\n')
     assert hafvf("compare study.csv --model RescorlaWagner.toml Kalman.toml --out c")[0] == 0
-    best = pd.read_csv("c/comparison.csv", index_col=0)["elpd"].idxmax()
-    status, text = hafvf("compare c/Kalman c/RescorlaWagner")
-    assert status == 0 and text.splitlines()[1].split()[0] in (best, "model")
+    elpd = {name: hv.load(f"c/{name}").loo().elpd for name in ("Kalman", "RescorlaWagner")}
+    ranking = sorted(elpd, key=elpd.get, reverse=True)
+    assert pd.read_csv("c/comparison.csv", index_col=0)["elpd"].to_dict() == pytest.approx(elpd)
+    status, text = hafvf(f"compare c/{ranking[1]} c/{ranking[0]}")
+    first_words = [line.partition(" ")[0] for line in text.splitlines()]
+    assert status == 0 and [word for word in first_words if word in elpd][:2] == ranking
     assert hafvf("report c/Kalman --out page.html")[0] == 0
     assert "Kalman filter" in Path("page.html").read_text(encoding="utf-8")
 

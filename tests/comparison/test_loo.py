@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import arviz as az
 import numpy as np
@@ -110,3 +111,18 @@ def test_too_few_draws_and_impossible_responses_are_explained(grid):
     draws = xr.Dataset({"inverse_temperature": ("sample", np.linspace(1e5, 2e5, 50))})
     with pytest.raises(hv.InputError, match=r"subject s0 trial \d+\. Leave `lapse` free"):
         fit_from_draws(strict, draws).loo()
+
+
+@pytest.mark.parametrize("store", [True, False])
+@pytest.mark.parametrize("change", ["trimmed", "edited"])
+def test_scores_follow_the_draws(grid, store, change):
+    fit = grid.fit()
+    before = fit.loo(store=store).elpd
+    if change == "trimmed":
+        fit.idata = fit.idata.isel(draw=slice(0, 30))
+    else:
+        fit.idata["posterior"]["inverse_temperature"].data[:] *= 2
+    fresh = fit_from_draws(grid.model, fit._samples().reset_coords(drop=True))
+    with warnings.catch_warnings(action="ignore", category=hv.FitWarning):
+        assert fit.loo(store=store).elpd == pytest.approx(fresh.loo().elpd) != before
+    assert repr(fit) == repr(fresh)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from helpers import fit_from_draws
 
@@ -46,3 +47,10 @@ def test_a_value_at_its_bound_is_named(fit, name, bound, side):
     values = fit.idata["posterior"][name].data
     values[:, :, 4] = bound + side * 1e-3 * values[:, :, 4]
     assert finding(fit, f"{name} sits at its bound of {bound}").subjects == ("s5",)
+
+
+def test_values_that_press_on_an_imposed_bound_are_named(fit):
+    fit.idata["posterior"]["alpha0"].data[:] = np.linspace(5.85, 5.88, 8)
+    fit.idata["posterior"]["phi0_mode"].data[:] = 0.965  # as near, but to a natural end
+    assert len(finding(fit, "alpha0 sits at its bound of 6").subjects) == 8
+    assert "phi0_mode sits" not in repr(fit.diagnose())

@@ -36,8 +36,9 @@ def test_trajectories_are_the_filter_in_the_users_units_and_row_order(fit):
         **{name: draw[name].item() for name in ("kappa0", "alpha0", "beta0")},
     )
     own = table[table["subject"] == trials.subjects[0]].sort_values("trial")
-    for name in ("value", "uncertainty", "learning_rate", "prediction_error", "expected_w"):
-        assert_allclose(own[name], beliefs[name].data[np.arange(40), trials.choice[:40]])
+    for name in ("value", "uncertainty", "learning_rate", "update_error", "expected_w"):
+        theirs = beliefs["prediction_error" if name == "update_error" else name]
+        assert_allclose(own[name], theirs.data[np.arange(40), trials.choice[:40]])
 
 
 def test_chunks_do_not_change_trajectories(fit, monkeypatch):

@@ -46,12 +46,18 @@ def test_results_do_not_depend_on_where_the_fits_run():
         assert_frame_equal(estimates(workers=None, executor=cluster.scheduler_address), here)
 
 
-def test_calibration_flags_a_wrong_model_and_passes_the_right_one():
-    design = {"trials": 10, "replicates": 16, **SMALL}
-    assert hv.calibrate("reversal", DELTA, **design).ok
-    wrong = {"stickiness": hv.Prior(median=5)}
-    found = hv.calibrate("reversal", DELTA, true_priors=wrong, **design)
-    assert found.table().loc["stickiness_group", "flagged"] and "Miscalibrated" in repr(found)
+def test_calibration_passes_the_right_model():
+    assert hv.calibrate("reversal", DELTA, trials=10, replicates=16, **SMALL).ok
+
+
+def test_calibration_flags_a_slightly_wrong_prior_and_draws_that_ignore_the_data(no_sampling):
+    """Draws from the prior rank each parameter uniformly, unless the prior is wrong."""
+    fixed = {"learning_rate": 0.4, "lapse": 0.02}
+    wrong = fixed | {"stickiness": hv.Prior(median=0.75)}  # three quarters of an sd off
+    design = SMALL | {"subjects": 2, "trials": 20, "replicates": 60}
+    found = hv.calibrate("reversal", DELTA, priors=fixed, true_priors=wrong, **design)
+    flagged = set(found.table().query("flagged").index) - {"stickiness"}
+    assert flagged == {"stickiness_group", "log_likelihood"} and "Miscalibrated" in repr(found)
     assert len(found.plot().table) == found.ranks.shape[1]
 
 
