@@ -45,13 +45,14 @@ def reported_draws(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame,
     return table, np.concatenate(draws)
 
 
-def convergence(draws: np.ndarray) -> pd.DataFrame:
+def convergence(draws: np.ndarray, tail: bool = True) -> pd.DataFrame:
     """Rank-normalised R-hat and the bulk and tail ESS; NaN where there are too few draws."""
     table = pd.DataFrame(np.nan, range(len(draws)), ["r_hat", "ess_bulk", "ess_tail"])
     if len(draws) and draws.shape[2] >= _FEWEST_DRAWS:
         with ignoring(RuntimeWarning):  # a chain that never moved
             table["ess_bulk"] = array_stats.ess(draws, method="bulk")
-            table["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+            if tail:
+                table["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
             if draws.shape[1] > 1:
                 table["r_hat"] = array_stats.rhat(draws)
     return table

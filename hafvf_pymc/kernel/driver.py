@@ -124,8 +124,9 @@ def _pullback_driver(block: Callable[..., None]) -> Callable[..., int]:
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def source_digest(*files: str) -> str:
+    """Changes with any module in this folder, or in the folders of these files."""
+    sources = [path for file in (__file__, *files) for path in sorted(Path(file).parent.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
@@ -159,7 +160,7 @@ def _compile(kernel: Kernel, pullback: bool) -> Any:
     else:
         run, signature = _forward_driver(kernel.forward), FORWARD_SIGNATURE
     # Numba names the cache after the function, and notices changes to this one file only.
-    run.__qualname__ = f"{kernel.symbol(pullback)}_{_source_digest()}"
+    run.__qualname__ = f"{kernel.symbol(pullback)}_{source_digest()}"
     function = numba.cfunc(signature, cache=True, error_model="numpy")(run)
     llvmlite.binding.add_symbol(kernel.symbol(pullback), function.address)
     return function

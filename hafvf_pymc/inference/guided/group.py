@@ -1,0 +1,65 @@
+"""The priors as the sampler sees them: subjects' values are normal given the common ones.
+
+A subject's likelihood depends on a row of values on the link scale. The first columns are the
+subject's own. The others are tied: they follow from the common values, as a shared lapse rate does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Group:
+    design: np.ndarray  # (subject, column, common): an own column's mean, or a tied one's value
+    offset: np.ndarray  # (column,), added to that
+    spread: np.ndarray  # (own column, common): ln sd is spread @ common + spread_offset
+    spread_offset: np.ndarray
+    inverse_correlation: np.ndarray  # (own column, own column)
+    # A common value is normal. But one that is a ln sd has a Weibull(2, exp(centre)) prior on sd.
+    centre: np.ndarray
+    width: np.ndarray
+
+    @property
+    def n_subjects(self) -> int:
+        return self.design.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.design.shape[1]
+
+    @property
+    def n_own(self) -> int:
+        return len(self.spread)
+
+    @property
+    def is_spread(self) -> np.ndarray:
+        """For each common value, whether it is a ln sd."""
+        return np.asarray(self.spread.any(axis=0))
+
+    @property
+    def is_tied(self) -> np.ndarray:
+        """For each common value, whether it reaches the likelihood directly."""
+        return np.asarray(self.design[:, self.n_own :].any(axis=(0, 1)))
+
+    def means(self, common: np.ndarray) -> np.ndarray:
+        return self.design @ common + self.offset
+
+    def precision(self, common: np.ndarray) -> np.ndarray:
+        """The inverse covariance matrix of a subject's own values."""
+        scale = np.exp(-self.spread @ common - self.spread_offset)
+        return self.inverse_correlation * scale * scale[:, None]
+
+    def marginal_sd(self) -> np.ndarray:
+        """Each value's sd under the prior, (subject, column), with the group unknown."""
+        variance = self.design**2 @ self.width**2
+        variance[:, : self.n_own] += np.exp(2 * (self.spread @ self.centre + self.spread_offset))
+        return np.sqrt(np.maximum(variance, 1e-6))
+
+    def placed(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Common values that suit these subjects' values, and those with their tied columns set."""
+        design = (self.design / self.marginal_sd()[..., None]).reshape(values.size, len(self.centre))
+        gaps = ((values - self.means(self.centre)) / self.marginal_sd()).ravel()
+        normal = design.T @ design + np.diag(self.width**-2)
+        common = self.centre + np.linalg.solve(normal, design.T @ gaps)
+        return common, np.hstack([values[:, : self.n_own], self.means(common)[:, self.n_own :]])

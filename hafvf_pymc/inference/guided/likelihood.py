@@ -1,0 +1,89 @@
+"""Each subject's log-likelihood, compiled, with no gradient."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from hafvf_pymc.agent import Agent
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.inference import compiler
+from hafvf_pymc.inference.guided.columns import Columns
+from hafvf_pymc.inference.guided.exploration import Subset
+from hafvf_pymc.pymc_model import model_data
+
+if TYPE_CHECKING:
+    from hafvf_pymc.model import Model
+
+# Subjects evaluated together. It is fixed, so that the number of cores cannot change any rounding.
+_BATCH = 48
+
+
+@dataclass(frozen=True)
+class _Batch:
+    data: dict[str, np.ndarray]
+    entries: dict[str, np.ndarray]  # of each parameter
+    subjects: np.ndarray
+
+
+class Likelihood:
+    """Values (subject, column) → (subject,). It is −∞ wherever the model cannot be computed."""
+
+    def __init__(self, model: "Model", columns: Columns, pool: Executor | None = None) -> None:
+        self._model, self._columns, self._map = model, columns, pool.map if pool else map
+        self._batches = lru_cache(maxsize=2)(self._split)
+        data = self._batches(())[0].data
+        kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
+        with compiler.compiling():
+            self._function = _compile(model._agent, kinds)
+            self(columns.group.means(columns.group.centre))  # Numba compiles on the first call
+
+    def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            parts = self._map(partial(self._evaluate, values), self._batches(only))
+            total = sum(parts, np.zeros(len(values))) + self._columns.excess_prior(values)
+        found, wanted = np.full(len(values), np.nan), list(only) or slice(None)
+        found[wanted] = np.where(total < np.inf, total, -np.inf)[wanted]
+        return found
+
+    def _split(self, only: Subset) -> list[_Batch]:
+        present = np.unique(self._model._observations.subject)
+        wanted = np.intersect1d(present, only) if only else present
+        return [self._batch(wanted[i : i + _BATCH]) for i in range(0, len(wanted), _BATCH)]
+
+    def _batch(self, subjects: np.ndarray) -> _Batch:
+        tiers = self._model._tiers
+        of_tiers = {name for tier in tiers.values() for name in tier.data()}
+        data = {k: v for k, v in model_data(self._model, subjects).items() if k not in of_tiers}
+        entries = {
+            name: np.flatnonzero(np.isin(tier.subject, subjects)) for name, tier in tiers.items()
+        }
+        return _Batch(data, entries, subjects)
+
+    def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            p = [
+                self._columns.entries(self._model._tiers[name], values, keep)
+                for name, keep in batch.entries.items()
+            ]
+        try:
+            (logp,) = self._function(*batch.data.values(), *p)
+        except InputError:  # the learner gave up on someone, which must not affect the others
+            if len(batch.subjects) == 1:
+                return np.bincount(batch.subjects, [-np.inf], len(values))
+            halves = np.array_split(batch.subjects, 2)
+            return np.add(*(self._evaluate(values, self._batch(half)) for half in halves))
+        return np.bincount(batch.data["obs_subject"], logp, len(values))
+
+
+@lru_cache(maxsize=16)
+def _compile(agent: Agent, kinds: tuple[tuple[str, str, Any], ...]) -> Callable[..., Any]:
+    """One function serves all studies, priors and effects with this learner and response."""
+    data = {name: pt.tensor(name, dtype=dtype, shape=shape) for name, dtype, shape in kinds}
+    p = {each.name: pt.dvector(each.name) for each in agent.parameters}
+    logp = agent.response.logp(data["observed"], *agent.law(data, p))
+    return compiler.jit([*data.values(), *p.values()], [logp])

@@ -1,0 +1,107 @@
+"""What the compiled moves read, with the subjects laid out in SIMD lanes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.surrogate import Shape
+from hafvf_pymc.kernel.driver import source_digest
+from hafvf_pymc.kernel.lanes import WIDTH, compiled
+
+
+class Rows(NamedTuple):
+    """Where each part starts among the cells of a block of subjects. The surrogate starts at 0."""
+
+    live: int  # 1, or 0 in a spare lane
+    design: int
+    curvature: int  # the likelihood's normal approximation: (own column, column)
+    pull: int  # its gradient where all values are zero
+    means: int  # of the mixture's components
+    roots: int
+    inverse_roots: int
+    log_volumes: int
+    total: int
+
+
+class Packed(NamedTuple):
+    cells: np.ndarray  # (block, row, lane)
+    rows: Rows
+    shape: Shape
+    n_subjects: int
+    offset: np.ndarray
+    spread: np.ndarray
+    spread_offset: np.ndarray
+    inverse_correlation: np.ndarray
+    centre: np.ndarray
+    width: np.ndarray
+    is_spread: np.ndarray
+
+
+def pack(
+    group: Group,
+    weights: np.ndarray,
+    normal: tuple[np.ndarray, np.ndarray],
+    mixture: tuple[np.ndarray, np.ndarray],
+) -> Packed:
+    count, (means, roots) = group.n_subjects, mixture
+    volumes = np.log(roots.diagonal(axis1=2, axis2=3)).sum(axis=-1)
+    parts = [weights, np.ones(count), group.design, *normal, means, roots, np.linalg.inv(roots)]
+    flat = [each.reshape(count, each.size // count) for each in (*parts, volumes)]
+    rows = Rows(*np.cumsum([each.shape[1] for each in flat]).tolist())
+    blocks = -(-count // WIDTH)
+    cells = aligned.py_func(blocks * rows.total).reshape(blocks, rows.total, WIDTH)
+    padded = np.hstack(flat)[np.minimum(np.arange(blocks * WIDTH), count - 1)]
+    padded[count:, rows.live] = 0
+    cells[:] = padded.reshape(blocks, WIDTH, rows.total).mT
+    return Packed(
+        cells,
+        rows,
+        Shape.for_columns(group.n_columns),
+        count,
+        group.offset,
+        group.spread,
+        group.spread_offset,
+        group.inverse_correlation,
+        group.centre,
+        group.width,
+        group.is_spread,
+    )
+
+
+@numba.njit
+def aligned(cells: int) -> np.ndarray:
+    """Zeros that start on a cell's boundary."""
+    memory = np.zeros((cells + 1) * WIDTH)
+    start = -(np.int64(memory.ctypes.data) // 8) % WIDTH
+    return memory[start : start + cells * WIDTH]
+
+
+@compiled
+def to_lanes(values: np.ndarray) -> np.ndarray:
+    """(subject, column) as aligned (block, column, lane). Spare lanes repeat the last subject."""
+    count, columns = values.shape
+    blocks = -(-count // WIDTH)
+    result = aligned(blocks * columns)
+    for i in range(blocks * WIDTH):
+        for j in range(columns):
+            result[(i // WIDTH * columns + j) * WIDTH + i % WIDTH] = values[min(i, count - 1), j]
+    return result
+
+
+@compiled
+def from_lanes(memory: np.ndarray, count: int, columns: int) -> np.ndarray:
+    result = np.empty((count, columns))
+    for i in range(count):
+        for j in range(columns):
+            result[i, j] = memory[(i // WIDTH * columns + j) * WIDTH + i % WIDTH]
+    return result
+
+
+def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, release the GIL, and keep the machine code on disk."""
+    # Numba names the cache after the function, and notices changes to that one file only.
+    function.__qualname__ += f"_{source_digest(__file__)}"
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)

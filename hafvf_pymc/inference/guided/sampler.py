@@ -1,0 +1,276 @@
+"""The course of a run, as a state that can be saved between any two pieces of work.
+
+The chains explore. Then they run in rounds, and before each the surrogates learn from all that the
+chains have tried. Once a round mixes well enough it is lengthened, and its draws are the result.
+The earlier rounds were tuning.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from hafvf_pymc.diagnostics import DIVERGENT_SHARE, GROUP_ESS, GROUP_RHAT
+from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Moves
+from hafvf_pymc.inference.guided.examples import Examples
+from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
+from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.surrogate import Shape, train
+from hafvf_pymc.inference.guided.tuning import tune_moves
+from hafvf_pymc.summary import convergence
+
+FEWEST_DRAWS, MOST_DRAWS = 400, 2000
+MOST_THINNING = 16
+_FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
+_MOST_TUNING = 20  # times `tune`
+_PARTICLES = 32
+_EXAMPLES_PER_WEIGHT = 16
+_MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
+_STRETCH = 200  # iterations between two harvests of examples
+_WORTH_LENGTHENING = 4.0  # a round that needs to grow more than so many times is tuning
+_CAREFUL_ACCEPTS = (0.95, 0.99)
+
+type Task = Callable[[], bool]  # does a small piece of work, and says whether more is left
+
+
+class Target(NamedTuple):
+    group: Group
+    likelihood: LogLikelihood
+    converged: Callable[[Draw], bool]  # has the last word, on draws (chain, draw, ...)
+
+
+@dataclass
+class Sampler:
+    seed: int
+    tune: int
+    draws: int | None
+    target_accept: float
+    rngs: list[np.random.Generator]  # of each chain, then one for tuning
+    phase: Literal["exploring", "learning", "running", "done"] = "exploring"
+    explorations: list[Exploration | None] = field(default_factory=list)
+    chains: list[Chain] = field(default_factory=list)
+    examples: Examples | None = None
+    landmarks: np.ndarray | None = None
+    weights: list[np.ndarray | None] = field(default_factory=list)
+    untrained: list[int] = field(default_factory=list)
+    moves: Moves | None = None
+    round: int = 0
+    tuned: int = 0  # iterations of the earlier rounds
+    stop: int = 0  # the iteration of this round that the chains are heading for
+    look: int = 0  # that at which it is judged next
+    needed: float = math.nan  # the length at which it should converge
+    thin: int = 1
+    final: bool = False  # whether this round is the last, come what may
+    r_hat: float = math.nan
+    accepted: float = 0.0  # share of NUTS's proposals
+    repeats: int = 1
+
+    @classmethod
+    def start(cls, seed: int, chains: int, tune: int, draws: int | None, accept: float) -> Self:
+        rngs = np.random.default_rng(seed).spawn(chains + 1)
+        return cls(seed, tune, draws, accept, rngs, explorations=[None] * chains)
+
+    @property
+    def is_tuning(self) -> bool:
+        """Whether the present draws are sure to be dropped."""
+        early = self.round < len(_FIRST_ROUNDS) or self.draws is not None
+        return self.phase in ("exploring", "learning") or (early and not self.final)
+
+    def tasks(self, target: Target) -> list[Task]:
+        """What is left of this phase. Neither their order nor their overlap affects the result."""
+        match self.phase:
+            case "exploring":
+                return [partial(self._explore, target, i) for i in range(len(self.explorations))]
+            case "learning":
+                return [partial(self._learn, target, subject) for subject in self.untrained]
+        return [partial(self._run, target, chain) for chain in self.chains]
+
+    def next_phase(self, target: Target) -> None:
+        """Once the tasks are done."""
+        match self.phase:
+            case "exploring":
+                self._start_chains(target)
+            case "learning":
+                self._start_round(target)
+            case "running":
+                self._harvest()
+                if self.stop == self.look:
+                    self._judge(target)
+                self.stop = min(self.stop + _STRETCH, self.look)
+
+    def history(self) -> Draw:
+        """This round's draws, (chain, draw, ...)."""
+        count = min(len(chain.draws) for chain in self.chains)
+        each = (chain.history(count) for chain in self.chains)
+        return Draw(*map(np.array, zip(*each, strict=True)))
+
+    def _explore(self, target: Target, index: int) -> bool:
+        group, likelihood, rng = target.group, target.likelihood, self.rngs[index]
+        if (exploration := self.explorations[index]) is None:
+            self.explorations[index] = Exploration.start(group, likelihood, _PARTICLES, rng)
+            return True
+        if exploration.stages_left:
+            exploration.advance(group, likelihood, rng)
+        return exploration.stages_left > 0
+
+    def _learn(self, target: Target, subject: int) -> bool:
+        assert self.examples is not None
+        examples, group = self.examples, target.group
+        self.weights[subject] = train(
+            Shape.for_columns(group.n_columns),
+            self.weights[subject],
+            *examples.of(subject),
+            goal=0.5 / math.sqrt(max(group.n_subjects, 10)),
+            rng=np.random.default_rng([self.seed, subject]),
+            steps=min(10 + self.look // 20, 40),
+        )
+        self.untrained.remove(subject)
+        return False
+
+    def _run(self, target: Target, chain: Chain) -> bool:
+        assert self.moves is not None
+        if chain.iteration < self.stop:
+            chain.advance(self.moves, target.likelihood, self.thin)
+        return chain.iteration < self.stop
+
+    def _start_chains(self, target: Target) -> None:
+        group, found = target.group, [each for each in self.explorations if each is not None]
+        for exploration, rng in zip(found, self.rngs, strict=False):
+            starts = [group.placed(particle) for particle in exploration.particles]
+            chain = Chain(*starts[0], target.likelihood(starts[0][1]), rng)
+            # In place of draws, for the first moves to be tuned on.
+            chain.draws = [
+                np.concatenate([common, values.ravel(), likelihood])
+                for (common, _), values, likelihood in zip(
+                    starts, exploration.particles, exploration.log_likelihood, strict=True
+                )
+            ]
+            self.chains.append(chain)
+        count, size = group.n_subjects, Shape.for_columns(group.n_columns).size
+        empty = np.empty((count, 0))
+        points = np.empty((count, 0, group.n_columns))
+        self.examples = Examples(points, empty, empty, empty, _EXAMPLES_PER_WEIGHT * size)
+        self.landmarks = np.concatenate([each.particles[::2] for each in found])
+        self.weights, self.explorations = [None] * count, []
+        self._start_learning(self.history())
+        self.examples.add(np.concatenate([each.tried for each in found]), self.rngs[-1])
+
+    def _start_learning(self, history: Draw) -> None:
+        assert self.examples is not None
+        later = history.log_likelihood[:, history.log_likelihood.shape[1] // 3 :]
+        self.examples.usual = np.quantile(np.maximum(later, -1e12), 0.1, axis=(0, 1))
+        self.examples.age()
+        self.phase, self.untrained = "learning", list(range(len(self.weights)))
+
+    def _start_round(self, target: Target) -> None:
+        assert self.landmarks is not None
+        later = Draw(*(np.concatenate(each[:, each.shape[1] // 4 :]) for each in self.history()))
+        step = self.moves.step if self.moves else 0.25
+        self.moves = tune_moves(
+            target.group,
+            np.array(self.weights),
+            later,
+            self.landmarks,
+            step,
+            self.target_accept,
+            self.rngs[-1],
+        )
+        self.moves.repeats = self.repeats
+        self.moves.often_refused = self.accepted < 0.3
+        for chain in self.chains:
+            chain.restart_count()
+        if self.round < len(_FIRST_ROUNDS):
+            self.moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
+            self.look = math.ceil(_FIRST_ROUNDS[self.round] * self.tune)
+        elif self.final and self.draws is not None:
+            self.look = self.draws * self.thin
+        else:
+            self.look = self.thin * math.ceil(0.5 * self.tuned / self.thin)
+        self.phase, self.stop = "running", min(_STRETCH, self.look)
+
+    def _harvest(self) -> None:
+        tried = [row for chain in self.chains for row in chain.tried]
+        if self.examples is not None and not self.final:
+            self.examples.add(np.array(tried), self.rngs[-1])
+        for chain in self.chains:
+            chain.tried = []
+
+    def _judge(self, target: Target) -> None:
+        history = self.history()
+        count = history.common.shape[1]
+        growth, self.r_hat = _growth_needed(history)
+        self.needed = growth * self.look
+        diverged = history.statistics[..., DRAW_STATISTICS.index("diverging")]
+        rough = diverged.sum() > DIVERGENT_SHARE * len(self.chains) * max(count, FEWEST_DRAWS)
+        careful = [each for each in _CAREFUL_ACCEPTS if each > self.target_accept]
+        settled = self.round >= len(_FIRST_ROUNDS)
+        if self.draws is not None:
+            if self.final:
+                self.phase = "done"
+            else:
+                self._tune_for_fixed_length(history, self.draws)
+        elif settled and rough and careful:
+            self.target_accept = careful[0]
+            self._tune_again(history)
+        elif not settled or (growth > _WORTH_LENGTHENING and not self.final and self.young):
+            self._tune_again(history)
+        elif self.look >= MOST_DRAWS * MOST_THINNING or (
+            count >= FEWEST_DRAWS and growth < 1.5 and target.converged(history)
+        ):
+            self.phase = "done"
+        else:
+            self._lengthen(min(max(growth, 1.15), 1.5))
+
+    @property
+    def _autocorrelation(self) -> float:
+        return self.needed * len(self.chains) / (1.5 * GROUP_ESS)
+
+    @property
+    def young(self) -> bool:
+        return self.look <= self.tuned or self.needed > 2 * (self.look + self.tuned)
+
+    def _tune_for_fixed_length(self, history: Draw, draws: int) -> None:
+        """Thin so that a draw is worth about a third of an independent one."""
+        thin = int(np.clip(self._autocorrelation / 3, 1, MOST_THINNING))
+        self._tune_again(history)
+        if self.round >= len(_FIRST_ROUNDS) and (self.final or 2 * self.tuned >= draws * thin):
+            self.final, self.thin = True, thin
+
+    def _tune_again(self, history: Draw) -> None:
+        means = dict(zip(DRAW_STATISTICS, history.statistics.mean(axis=(0, 1)), strict=True))
+        self.accepted = float(means["accepted"])
+        if self.round >= len(_FIRST_ROUNDS) - 1:
+            # If even accepted proposals are far from independent, they should go further.
+            wanted = self.repeats * self._autocorrelation * self.accepted / 2
+            self.repeats = max(round(min(wanted, _MOST_LEAPFROGS / means["n_steps"])), 1)
+        self.round, self.tuned, self.thin = self.round + 1, self.tuned + self.look, 1
+        self.final = self.round >= len(_FIRST_ROUNDS) and self.tuned >= _MOST_TUNING * self.tune
+        self._start_learning(history)
+
+    def _lengthen(self, factor: float) -> None:
+        look = min(max(factor * self.look, FEWEST_DRAWS), MOST_DRAWS * MOST_THINNING)
+        while look > MOST_DRAWS * self.thin:
+            self.thin *= 2
+            for chain in self.chains:
+                chain.draws = chain.draws[1::2]
+        self.look = 10 * self.thin * math.ceil(look / (10 * self.thin))
+
+
+def _growth_needed(history: Draw) -> tuple[float, float]:
+    """About how many times as long the chains must be to converge; and the group's worst R-hat."""
+    shape = history.common.shape[:2]
+    common, values = (np.moveaxis(each.reshape(*shape, -1), -1, 0) for each in history[:2])
+    alone = not len(common) or history.values.shape[2] == 1
+    group = convergence(np.concatenate([common, values]) if alone else common)
+    subjects = convergence(values[:0] if alone else values, tail=False)
+    r_hat = float(group["r_hat"].max())
+    factors = [
+        1.5 * GROUP_ESS / group["ess_bulk"].min(),  # with less, R-hat is seldom low enough
+        GROUP_ESS / group["ess_tail"].min(),
+        0.7 * (r_hat - 1) / (GROUP_RHAT - 1),
+        100 / subjects["ess_bulk"].quantile(0.01),
+    ]
+    return max((each for each in factors if each > 0), default=1.0), r_hat

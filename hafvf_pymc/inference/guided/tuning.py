@@ -1,0 +1,99 @@
+"""From the chains' recent draws and the subjects' surrogates, the moves for the next stretch."""
+
+import math
+
+import numpy as np
+
+from hafvf_pymc.inference.guided.chain import Draw, Moves, log_chance_to_move
+from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.mixture import fit_mixture
+from hafvf_pymc.inference.guided.surrogate import Shape, predict
+from hafvf_pymc.inference.guided.trajectory import STATISTICS, transition
+from hafvf_pymc.inference.normal_fit import fit_normal
+from hafvf_pymc.kernel.lanes import WIDTH
+
+_DRAWS = 400
+_CAPS = np.array([-2.0, -1.0, -0.5, 0.0, 0.3, 0.6, 1.0, 1.5, 2.5])  # above the median shortfall
+_VARIANCE_COST = 1.5  # of a unit of variance in the log acceptance ratio, in pinned subjects
+_ROUGH = 0.25  # variance of a surrogate's shortfall
+_STEP_TRIALS = 60
+
+
+def tune_moves(
+    group: Group,
+    weights: np.ndarray,
+    draws: Draw,
+    landmarks: np.ndarray,
+    step: float,
+    target_accept: float,
+    rng: np.random.Generator,
+) -> Moves:
+    """`landmarks` are values (point, subject, column) whose modes must stay within reach."""
+    picked = rng.permutation(len(draws.common))[:_DRAWS]
+    common, values = draws.common[picked], draws.values[picked]
+    shape, own, by_subject = Shape.for_columns(group.n_columns), group.n_own, values.swapaxes(0, 1)
+    predictions = [predict(shape, *each) for each in zip(weights, by_subject, strict=True)]
+    surrogate, slopes = (np.array(each) for each in zip(*predictions, strict=True))
+    shortfall = np.maximum(draws.log_likelihood[picked].T - surrogate, -1e3)
+    visited = np.concatenate([values, landmarks]).swapaxes(0, 1)
+    size = len(group.centre)
+    moves = Moves(
+        group,
+        weights,
+        fit_normal(by_subject, slopes[..., :own]),
+        fit_mixture(visited[..., :own], rng),
+        _caps(shortfall),
+        np.ones(group.n_subjects),
+        np.eye(size),
+        _pinned_curvature(group, common),
+        step,
+        _roughest(shortfall.var(axis=1)),
+    )
+    _fit_scales(moves, common, values, rng)
+    accept = STATISTICS.index("mean_tree_accept")
+    for trial in range(_STEP_TRIALS):
+        i = trial % len(common)
+        pinned = log_chance_to_move(shortfall[:, i] - moves.caps) < -rng.exponential(size=len(weights))
+        accepted = moves.trajectory(common[i], values[i], pinned, rng)[3][accept]
+        gain = 0.5 / (1 - target_accept) / (trial + 5)
+        moves.step = float(min(moves.step * np.exp(max(gain * (accepted - target_accept), -0.7)), 1.2))
+    return moves
+
+
+def _roughest(variance: np.ndarray) -> tuple[int, ...]:
+    """Whole vectors of subjects, as part of one takes as long; at most about a third of all."""
+    vectors = min(math.ceil((variance > _ROUGH).sum() / WIDTH), max(len(variance) // (3 * WIDTH), 1))
+    return tuple(sorted(np.argsort(-variance)[: vectors * WIDTH].tolist()))
+
+
+def _caps(shortfall: np.ndarray) -> np.ndarray:
+    """For each subject, the best trade between being pinned and making NUTS be refused."""
+    caps = np.median(shortfall, axis=1) + _CAPS[:, None]
+    log_chance = log_chance_to_move(shortfall - caps[..., None])
+    chance, capped = np.exp(log_chance) + 1e-12, shortfall + log_chance
+    centred = capped - np.average(capped, axis=-1, weights=chance, keepdims=True)
+    cost = (1 - chance + _VARIANCE_COST * chance * centred**2).mean(axis=-1)
+    return caps[cost.argmin(axis=0), np.arange(len(shortfall))]
+
+
+def _pinned_curvature(group: Group, common: np.ndarray) -> np.ndarray:
+    precision = np.mean([group.precision(each) for each in common], axis=0)
+    design = group.design[:, : group.n_own]
+    return design.mT @ precision @ design + 2 * group.spread.T @ group.spread
+
+
+def _fit_scales(
+    moves: Moves, common: np.ndarray, values: np.ndarray, rng: np.random.Generator
+) -> None:
+    """The covariance of a log-density's gradients is its mean curvature."""
+    probes = [
+        transition(moves.packed, *draw, moves.mobilities, moves.curvature, 1e-9, 0, rng)[4:]
+        for draw in zip(common, values, strict=True)
+    ]
+    by_common, by_subject = (np.array(each) for each in zip(*probes, strict=True))
+    count, size = by_common.shape
+    by_common, by_subject = by_common - by_common.mean(axis=0), by_subject.swapaxes(0, 1)
+    kept = np.where(np.eye(size), 1, count / (count + size))
+    moves.curvature = kept * (by_common.T @ by_common) / count + np.diag(0.3 / moves.group.width**2)
+    stiffest = np.linalg.eigvalsh(by_subject.mT @ by_subject / count).max(axis=1, initial=1.0)
+    moves.mobilities = np.clip(1.2 / np.sqrt(stiffest), 0.25, 1.0)
