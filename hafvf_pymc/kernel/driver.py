@@ -7,6 +7,7 @@ their own compilation does not go through its code again.
 """
 
 import hashlib
+import inspect
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -126,7 +127,8 @@ def _pullback_driver(block: Callable[..., None]) -> Callable[..., int]:
 @cache
 def source_digest(*files: str) -> str:
     """Changes with any module in this folder, or in the folders of these files."""
-    sources = [path for file in (__file__, *files) for path in sorted(Path(file).parent.glob("*.py"))]
+    folders = dict.fromkeys(Path(file).parent for file in (__file__, *files))
+    sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
@@ -134,7 +136,8 @@ def source_digest(*files: str) -> str:
 class Kernel:
     """A function on one vector of lanes, which returns False if it fails, and its pullback.
 
-    The pullback adds to cotangents that start at zero.
+    The pullback adds to cotangents that start at zero. Both may call only what lies in their own
+    folders or in this one, as a change elsewhere would not renew the cached machine code.
     """
 
     name: str
@@ -145,6 +148,11 @@ class Kernel:
 
     def symbol(self, pullback: bool) -> str:
         return f"hafvf_{self.name}_{'pullback' if pullback else 'forward'}"
+
+    def digest(self) -> str:
+        """Changes with the code that the kernel is compiled from."""
+        functions = filter(None, (self.forward, self.pullback))
+        return source_digest(*(inspect.getfile(inspect.unwrap(each)) for each in functions))
 
     def c_function(self, pullback: bool) -> Any:
         """Compile or load the C function, and make its symbol known to LLVM."""
@@ -160,7 +168,7 @@ def _compile(kernel: Kernel, pullback: bool) -> Any:
     else:
         run, signature = _forward_driver(kernel.forward), FORWARD_SIGNATURE
     # Numba names the cache after the function, and notices changes to this one file only.
-    run.__qualname__ = f"{kernel.symbol(pullback)}_{source_digest()}"
+    run.__qualname__ = f"{kernel.symbol(pullback)}_{kernel.digest()}"
     function = numba.cfunc(signature, cache=True, error_model="numpy")(run)
     llvmlite.binding.add_symbol(kernel.symbol(pullback), function.address)
     return function
