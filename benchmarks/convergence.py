@@ -8,7 +8,7 @@ import real_fits
 from scipy import stats
 
 import hafvf_pymc as hv
-from hafvf_pymc.model_checks import information
+from hafvf_pymc.posterior.model_checks import information
 
 # By where it is saved: an analysis in models/, and the subjects.
 FITS = {

@@ -14,7 +14,7 @@ from real_fits import markdown
 from scipy import optimize, stats
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import Eager
+from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.learners.base import BELIEFS, Feedback
 from hafvf_pymc.learners.scan import scan_states
 

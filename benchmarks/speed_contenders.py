@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 import hafvf_pymc as hv
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
-from hafvf_pymc.replay import as_samples, log_likelihood
+from hafvf_pymc.model.replay import as_samples, log_likelihood
 
 type Contender = Callable[[], float]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import pooch
 
+from hafvf_pymc._util.labels import listed
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import listed
 from hafvf_pymc.tables.read import read_trials
-from hafvf_pymc.trials import Trials
 
 __all__ = ["citation", "fetch", "load", "names"]
 

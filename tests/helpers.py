@@ -5,7 +5,7 @@ import pytensor
 import xarray as xr
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import EAGER
+from hafvf_pymc._util.eager import EAGER
 
 
 def fit_from_draws(model, samples, chains=2):

@@ -9,7 +9,7 @@ import pytest
 from helpers import fit_from_draws
 
 import hafvf_pymc as hv
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.replay import log_likelihood
 
 DELTA = hv.RescorlaWagner()
 PRIOR = {"mu0": 0, "kappa0": 1, "alpha0": 3, "beta0": 1, "phi0": (5, 2)}

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hafvf_pymc._util.labels import as_text, listed
+from hafvf_pymc.api.fit import Fit
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.fit import Fit
-from hafvf_pymc.labels import as_text, listed
-from hafvf_pymc.model import Model
-from hafvf_pymc.trials import Trials
+from hafvf_pymc.model.spec import Model
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from hafvf_pymc.arguments import check_choice, check_count
+from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc._util.threads import exclusive
+from hafvf_pymc.api.fit import Fit, observation_groups
 from hafvf_pymc.checks.behaviour import history_of
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.fit import Fit, observation_groups
-from hafvf_pymc.pymc_model import observed_dims
-from hafvf_pymc.replay import as_samples, draw_responses
+from hafvf_pymc.model.graph import observed_dims
+from hafvf_pymc.model.replay import as_samples, draw_responses
 from hafvf_pymc.simulation.play import Played, play
 from hafvf_pymc.tasks.base import Task
-from hafvf_pymc.threads import exclusive
 
 if TYPE_CHECKING:
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.model.spec import Model
 
 KINDS = ("one_step", "generative")
 _CELLS = 4_000_000  # trials × options × draws in full precision at a time

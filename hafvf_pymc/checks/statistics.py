@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.arguments import check_count
+from hafvf_pymc._util.arguments import check_count
+from hafvf_pymc._util.threads import ignoring
 from hafvf_pymc.checks.behaviour import Behaviour, Check
 from hafvf_pymc.checks.targets import Score
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.threads import ignoring
 
 type Statistic = Callable[[Behaviour], np.ndarray]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.arguments import unknown
+from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.labels import as_label, listed
 from hafvf_pymc.checks.behaviour import Behaviour, Check
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_label, listed
-from hafvf_pymc.trials import Trials
 
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _MOST_CHANGES = 0.5  # share of trials; above it there is no time between changes to look at

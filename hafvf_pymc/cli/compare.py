@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hafvf_pymc._util.files import check_writable
 from hafvf_pymc.cli import console, options, results, saved
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.files import check_writable
 
 if TYPE_CHECKING:
-    from hafvf_pymc.fit import Fit
+    from hafvf_pymc.api.fit import Fit
 
 _TABLES = ("comparison.csv", "subject_scores.csv", "random_effects.csv", "influential_trials.csv")
 _SHOWN = ["elpd", "se", "p", "elpd_diff", "dse", "dse_subject", "weight"]

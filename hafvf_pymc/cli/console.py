@@ -27,7 +27,7 @@ def note(message: str) -> None:
 
 
 def show(table: "pd.DataFrame") -> None:
-    from hafvf_pymc.summary import FORMATS
+    from hafvf_pymc.posterior.summary import FORMATS
 
     print(table.to_string(**FORMATS), flush=True)
 

@@ -8,7 +8,7 @@ from hafvf_pymc.cli import console, options, results, study
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hafvf_pymc.fit import Fit
+    from hafvf_pymc.api.fit import Fit
     from hafvf_pymc.simulation.simulate import Setup
 
 SUBJECTS, TRIALS, SEED = 16, 120, 1

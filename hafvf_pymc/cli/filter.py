@@ -13,9 +13,9 @@ from hafvf_pymc.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hafvf_pymc.analysis import Analysis
-    from hafvf_pymc.learners.hafvf import HAFVF
-    from hafvf_pymc.trials import Trials
+    from hafvf_pymc.api.analysis import Analysis
+    from hafvf_pymc.core.trials import Trials
+    from hafvf_pymc.learners.hafvf.learner import HAFVF
 
 _PARAMETERS = {
     "mu0": "prior mean of an option",
@@ -83,7 +83,7 @@ def _shown(value: Any) -> str:
 
 
 def _learner(analysis: "Analysis", args: argparse.Namespace) -> "HAFVF":
-    from hafvf_pymc.learners.hafvf import HAFVF
+    from hafvf_pymc.learners.hafvf.learner import HAFVF
     from hafvf_pymc.learners.two_stage import TwoStage
 
     learner = analysis._components()[0]
@@ -102,8 +102,8 @@ def _learner(analysis: "Analysis", args: argparse.Namespace) -> "HAFVF":
 
 def _defaults(analysis: "Analysis", learner: "HAFVF", trials: "Trials") -> dict[str, Any]:
     """Each parameter's fixed value or prior median, as a fit of these trials would have it."""
-    from hafvf_pymc.model import _units
-    from hafvf_pymc.priors import settle
+    from hafvf_pymc.model.priors import settle
+    from hafvf_pymc.model.spec import _units
 
     units = _units(trials, analysis.outcome_scale)
     own = learner.parameters(("mean", "mean_variance"))
@@ -125,7 +125,7 @@ def _filtered(
     import numpy as np
     import pandas as pd
 
-    from hafvf_pymc.places import keys
+    from hafvf_pymc.core.places import keys
 
     paying, chosen = np.arange(len(trials.options)), trials.choice
     if trials.option_state is not None and trials.second_choice is not None:

@@ -9,7 +9,7 @@ from hafvf_pymc.cli import values
 from hafvf_pymc.errors import InputError
 
 if TYPE_CHECKING:
-    from hafvf_pymc.analysis import Analysis
+    from hafvf_pymc.api.analysis import Analysis
 
 _ONE_COLUMN = {
     "choice": "the chosen option",
@@ -168,7 +168,7 @@ def source(args: argparse.Namespace) -> str | list[str]:
 
 def analysis(args: argparse.Namespace, path: str | None) -> "Analysis":
     """The analysis in the file, if there is one, with the flags laid over it."""
-    from hafvf_pymc.analysis import Analysis
+    from hafvf_pymc.api.analysis import Analysis
 
     base = Analysis() if path is None else Analysis.from_toml(path)
     given = {name: value for name, value in vars(args).items() if value is not None}
@@ -202,7 +202,7 @@ def _learner(base: Any, given: dict[str, Any] | None) -> Any:
 def _effects(base: Any, given: list[str] | None) -> Any:
     if not given:
         return base
-    from hafvf_pymc.effects import parse_effects
+    from hafvf_pymc.model.effects import parse_effects
 
     return parse_effects(base) | parse_effects(given)
 

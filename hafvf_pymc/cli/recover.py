@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from hafvf_pymc._util.files import check_writable
 from hafvf_pymc.cli import console, options, study, values
-from hafvf_pymc.files import check_writable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

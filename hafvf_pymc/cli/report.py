@@ -2,9 +2,9 @@
 
 import argparse
 
+from hafvf_pymc._util.files import check_writable
 from hafvf_pymc.cli import console, options, saved
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.files import check_writable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

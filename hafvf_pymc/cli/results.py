@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hafvf_pymc._util.files import atomic_write, check_writable
 from hafvf_pymc.cli import console
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.files import atomic_write, check_writable
 
 if TYPE_CHECKING:
-    from hafvf_pymc.fit import Fit
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.api.fit import Fit
+    from hafvf_pymc.model.spec import Model
 
 FIT = "fit.nc"
 DERIVED = ("summary.csv", "subjects.csv", "diagnostics.txt", "trajectories.csv", "report.html")

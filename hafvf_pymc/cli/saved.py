@@ -8,7 +8,7 @@ from hafvf_pymc.cli.results import FIT
 from hafvf_pymc.errors import InputError
 
 if TYPE_CHECKING:
-    from hafvf_pymc.fit import Fit
+    from hafvf_pymc.api.fit import Fit
 
 
 def locate(paths: Sequence[str]) -> dict[str, Path]:
@@ -25,6 +25,6 @@ def locate(paths: Sequence[str]) -> dict[str, Path]:
 
 
 def load(files: dict[str, Path]) -> dict[str, "Fit"]:
-    from hafvf_pymc.fit import load
+    from hafvf_pymc.api.fit import load
 
     return {name: load(file) for name, file in files.items()}

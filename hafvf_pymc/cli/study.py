@@ -10,7 +10,7 @@ from hafvf_pymc.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
-    from hafvf_pymc.analysis import Analysis
+    from hafvf_pymc.api.analysis import Analysis
     from hafvf_pymc.simulation.simulate import Setup
     from hafvf_pymc.tasks import Task
 
@@ -40,7 +40,7 @@ def task(args: argparse.Namespace) -> "Task":
     if (name == "schedule") != (args.schedule is not None):
         raise InputError(f"Give either --task, one of {', '.join(TASKS)}, or --schedule FILE.")
     from hafvf_pymc import tasks
-    from hafvf_pymc.analysis import check_keywords
+    from hafvf_pymc.api.analysis import check_keywords
 
     if args.schedule is None:
         return tasks.named(name, **settings)
@@ -51,7 +51,7 @@ def task(args: argparse.Namespace) -> "Task":
 def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
     """The learner, the response and the priors. What was not given is left to suit the task."""
     if fit is not None:
-        from hafvf_pymc.fit import load
+        from hafvf_pymc.api.fit import load
 
         if analysis.learner or analysis.response or analysis.priors:
             raise InputError(
@@ -79,7 +79,7 @@ def scatter(
 ) -> dict[str, "np.ndarray"]:
     """Each subject's parameters as the hierarchy has them: normal on the link scale."""
 
-    from hafvf_pymc.arguments import unknown
+    from hafvf_pymc._util.arguments import unknown
 
     model = setup.unplayed(2)
     units, settled = model._units, {name: tier.parameter for name, tier in model._tiers.items()}

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from hafvf_pymc.arguments import check_choice, check_count
+from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison.scores import Scores, refuse_impossible, responses
+from hafvf_pymc.core.findings import listed
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.findings import listed
-from hafvf_pymc.fit import Fit
-from hafvf_pymc.model import Model
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.replay import log_likelihood
+from hafvf_pymc.model.spec import Model
 
 _FEWEST_EFFECTIVE = 20  # below this, a subject's log score is off by more than about 0.2
 

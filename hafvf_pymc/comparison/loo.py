@@ -12,14 +12,14 @@ from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
 from scipy.special import logsumexp
 
+from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.comparison.scores import Scores, place, refuse_impossible, responses
+from hafvf_pymc.core.findings import listed
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.findings import listed
-from hafvf_pymc.replay import log_likelihood
-from hafvf_pymc.threads import exclusive
+from hafvf_pymc.model.replay import log_likelihood
 
 if TYPE_CHECKING:
-    from hafvf_pymc.fit import Fit
+    from hafvf_pymc.api.fit import Fit
 
 METHOD = "single responses (LOO)"
 TIE_BREAK = 1e-9  # nats from one end of the ramp to the other

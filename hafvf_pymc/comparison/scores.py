@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.core.places import trial_numbers
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.places import trial_numbers
 
 if TYPE_CHECKING:
-    from hafvf_pymc.fit import Fit
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.api.fit import Fit
+    from hafvf_pymc.model.spec import Model
 
 PLACE = ["subject", "trial", "stage"]
 _KEY = ["subject", "nth_trial", "stage"]  # unique, which a table's own trial numbers need not be

@@ -11,6 +11,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOOKFold
 from scipy import stats
 
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison import loo
 from hafvf_pymc.comparison.scores import (
     PLACE,
@@ -21,7 +22,6 @@ from hafvf_pymc.comparison.scores import (
     responses,
 )
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.fit import Fit
 
 type Candidates = Mapping[str, Fit | Scores]
 

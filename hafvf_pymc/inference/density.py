@@ -20,11 +20,11 @@ from pytensor.compile.mode import get_mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
-from hafvf_pymc.eager import EAGER, Arrays
-from hafvf_pymc.pymc_model import build_pymc_model, model_data
+from hafvf_pymc._util.eager import EAGER, Arrays
+from hafvf_pymc.model.graph import build_pymc_model, model_data
 
 if TYPE_CHECKING:
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.model.spec import Model
 
 _KEPT = 16  # compiled models in memory
 _compiled: OrderedDict[Any, "_Compiled"] = OrderedDict()

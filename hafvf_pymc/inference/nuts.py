@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from hafvf_pymc.diagnostics import DIVERGENT_SHARE
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.pilots import SHARES, Pilots
 from hafvf_pymc.inference.progress import Progress
+from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE
 
 if TYPE_CHECKING:
     from hafvf_pymc.inference.run import Settings

@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any
 
 import pymc as pm
 
+from hafvf_pymc._util.arguments import check_choice, check_count
 from hafvf_pymc._version import __version__
-from hafvf_pymc.arguments import check_choice, check_count
-from hafvf_pymc.diagnostics import converged
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.fit import Fit
 from hafvf_pymc.inference import nuts
 from hafvf_pymc.inference.approximate import approximate
 from hafvf_pymc.inference.density import Density
+from hafvf_pymc.posterior.diagnostics import converged
 
 if TYPE_CHECKING:
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.model.spec import Model
 
 _FEWEST_PER_THREAD = 1000  # trials; below this, handing out the work costs what it saves
 

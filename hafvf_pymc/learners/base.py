@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from hafvf_pymc.parameters import Parameter
-from hafvf_pymc.specification import Component
-from hafvf_pymc.trials import Trials
-from hafvf_pymc.units import Unit
+from hafvf_pymc.core.component import Component
+from hafvf_pymc.core.parameters import Parameter
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.units import Unit
 
 type Tensor = Any
 type Tensors = dict[str, Tensor]

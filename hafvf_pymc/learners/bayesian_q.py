@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf import ALPHA0, BETA0, KAPPA0, MU0
-from hafvf_pymc.parameters import Parameter
+from hafvf_pymc.learners.hafvf.learner import ALPHA0, BETA0, KAPPA0, MU0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import pytensor.tensor as pt
 
+from hafvf_pymc.core.parameters import POSITIVE, Parameter
+from hafvf_pymc.core.units import Unit
 from hafvf_pymc.learners import kalman
 from hafvf_pymc.learners.base import Feedback, Learner, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf import MU0
+from hafvf_pymc.learners.hafvf.learner import MU0
 from hafvf_pymc.learners.volatile_kalman import DRIFT_RATIO0, FIXED_KAPPA0
-from hafvf_pymc.parameters import POSITIVE, Parameter
-from hafvf_pymc.units import Unit
 
 META_VOLATILITY = Parameter(
     "meta_volatility",

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.core.parameters import POSITIVE, Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf import KAPPA0, MU0
-from hafvf_pymc.parameters import POSITIVE, Parameter
+from hafvf_pymc.learners.hafvf.learner import KAPPA0, MU0
 
 DRIFT_RATIO = Parameter(
     "drift_ratio",

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.core.parameters import POSITIVE, Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf import MU0
-from hafvf_pymc.parameters import POSITIVE, Parameter
+from hafvf_pymc.learners.hafvf.learner import MU0
 
 SALIENCE = Parameter(
     "salience",

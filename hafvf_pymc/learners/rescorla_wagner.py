@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 
-from hafvf_pymc.arguments import check_choice
+from hafvf_pymc._util.arguments import check_choice
+from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf import MU0
-from hafvf_pymc.parameters import Parameter
+from hafvf_pymc.learners.hafvf.learner import MU0
 
 LEARNING_RATE = Parameter(
     "learning_rate",

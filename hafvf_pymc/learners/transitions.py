@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 from scipy import special, stats
 
-from hafvf_pymc.trials import Trials
+from hafvf_pymc.core.trials import Trials
 
 _EVIDENCE = 7.0  # nats by which relabelled tables must beat one table for all
 _MOST_LABELS = 5  # beyond this there are too many orders to try

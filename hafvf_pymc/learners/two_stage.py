@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.core.findings import listed
+from hafvf_pymc.core.parameters import Parameter
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.units import Unit
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.findings import listed
 from hafvf_pymc.learners import transitions
 from hafvf_pymc.learners.base import BELIEFS, Feedback, Learner, Tensor, Tensors, Transition
-from hafvf_pymc.learners.hafvf import HAFVF
-from hafvf_pymc.parameters import Parameter
-from hafvf_pymc.trials import Trials
-from hafvf_pymc.units import Unit
+from hafvf_pymc.learners.hafvf.learner import HAFVF
 
 MODEL_BASED = Parameter(
     "model_based", 0.4, bounds=(0.0, 1.0), description="weight of model-based values at stage one"

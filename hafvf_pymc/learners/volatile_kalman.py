@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from hafvf_pymc.core.parameters import POSITIVE, Parameter
+from hafvf_pymc.core.units import Unit
 from hafvf_pymc.learners import kalman
 from hafvf_pymc.learners.base import Feedback, Learner, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf import KAPPA0, MU0
-from hafvf_pymc.parameters import POSITIVE, Parameter
-from hafvf_pymc.units import Unit
+from hafvf_pymc.learners.hafvf.learner import KAPPA0, MU0
 
 FIXED_KAPPA0 = replace(KAPPA0, pooling="fixed", fixed_at=1.0)
 DRIFT_RATIO0 = replace(

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from scipy.ndimage import gaussian_filter1d
 
-from hafvf_pymc.arguments import unknown
+from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc.api.fit import Fit, _probability
 from hafvf_pymc.checks.behaviour import subject_index
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.fit import Fit, _probability
 from hafvf_pymc.plots import style
 from hafvf_pymc.plots.style import BLUE, GREY, ORANGE, Plot, as_text, new_figure
-from hafvf_pymc.summary import reported_draws
+from hafvf_pymc.posterior.summary import reported_draws
 
 _PRIOR_DRAWS = 1000
 _MOST_NAMED = 30

@@ -15,11 +15,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hafvf_pymc.arguments import check_count
+from hafvf_pymc._util.arguments import check_count
+from hafvf_pymc.api.fit import _probability
 from hafvf_pymc.checks import statistics, targets
 from hafvf_pymc.checks.behaviour import Check, Source
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.fit import _probability
 from hafvf_pymc.plots import style
 from hafvf_pymc.plots.style import GREY, OBSERVED, PREDICTED, Plot, as_text, new_figure
 

@@ -8,14 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from hafvf_pymc.api.fit import Fit, _probability
 from hafvf_pymc.checks.behaviour import subject_index
-from hafvf_pymc.fit import Fit, _probability
-from hafvf_pymc.model import Model
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.trajectories import trajectories as trajectory_table
 from hafvf_pymc.plots import style
 from hafvf_pymc.plots.parameters import require_fit
 from hafvf_pymc.plots.style import GREY, INK, Plot, as_text, new_figure
-from hafvf_pymc.trajectories import trajectories as trajectory_table
-from hafvf_pymc.trials import Trials
 
 _SIGNALS = {"expected_w": "Stability, E[w]", "learning_rate": "Learning rate"}
 _MOST_OPTIONS = len(style.PALETTE)

@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from hafvf_pymc.arguments import check_count, unknown
+from hafvf_pymc._util.arguments import check_count, unknown
+from hafvf_pymc._util.files import atomic_write
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.files import atomic_write
 from hafvf_pymc.inference.run import Settings, available_cores
-from hafvf_pymc.model import Model
+from hafvf_pymc.model.spec import Model
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery.replicate import Replicate
 from hafvf_pymc.recovery.runner import run_jobs

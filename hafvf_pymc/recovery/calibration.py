@@ -16,7 +16,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from hafvf_pymc.arguments import check_count
+from hafvf_pymc._util.arguments import check_count
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate, scores

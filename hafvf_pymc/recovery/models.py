@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from hafvf_pymc.arguments import check_choice, check_count, unknown
+from hafvf_pymc._util.arguments import check_choice, check_count, unknown
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.arguments import check_choice, check_count
+from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.fit import Fit
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate, scores

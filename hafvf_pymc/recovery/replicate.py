@@ -10,13 +10,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hafvf_pymc._version import __version__
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.errors import FitWarning
-from hafvf_pymc.fit import Fit
+from hafvf_pymc.model.replay import log_likelihood
+from hafvf_pymc.posterior.summary import reported_draws
 from hafvf_pymc.recovery.store import Result
-from hafvf_pymc.replay import log_likelihood
 from hafvf_pymc.responses.diffusion import Diffusion
 from hafvf_pymc.simulation.simulate import Setup, Study
-from hafvf_pymc.summary import reported_draws
 
 PROB = 0.9
 RANK_DRAWS = 49  # few, so that they are nearly independent

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hafvf_pymc._util.files import atomic_write, check_writable
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.files import atomic_write, check_writable
 
 FORMAT_VERSION = 1
 

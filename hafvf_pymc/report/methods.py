@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison import loo
-from hafvf_pymc.fit import Fit
 from hafvf_pymc.learners.two_stage import TwoStage
 from hafvf_pymc.report.blocks import Block, Text
 

@@ -6,10 +6,10 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from hafvf_pymc._util.files import atomic_write, check_writable
 from hafvf_pymc._version import __version__
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.files import atomic_write, check_writable
-from hafvf_pymc.fit import Fit
 from hafvf_pymc.report import scores
 from hafvf_pymc.report.blocks import Section, attempt
 from hafvf_pymc.report.sections import sections, verdict

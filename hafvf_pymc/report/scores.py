@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from hafvf_pymc._util.threads import ignoring
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison import loo as psis
 from hafvf_pymc.comparison.table import compare, subject_scores
 from hafvf_pymc.errors import FitWarning
-from hafvf_pymc.fit import Fit
 from hafvf_pymc.report.blocks import Block, Table, Text
-from hafvf_pymc.threads import ignoring
 
 _MOST_CELLS = 20_000_000  # responses × draws; more would take minutes
 _FEWEST_DRAWS = 400

@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from hafvf_pymc import plots
+from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.checks import targets
 from hafvf_pymc.checks.predictive import can_replay
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.trials.describe import facts
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.fit import Fit
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.report import methods, scores
 from hafvf_pymc.report.blocks import Block, Image, Section, Table, Text, attempt
-from hafvf_pymc.trials import Trials
-from hafvf_pymc.trials.describe import facts
 
 _LARGE = 10_000  # trials; a larger study gets fewer predictive draws
 _TARGETS = ("best", "best_option", "correct", "correct_option", "cor_option")

@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from hafvf_pymc.core.component import Component
+from hafvf_pymc.core.parameters import Parameter
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.parameters import Parameter
-from hafvf_pymc.specification import Component
-from hafvf_pymc.trials import Trials
-from hafvf_pymc.units import Units
 
 LAPSE = Parameter(
     "lapse",

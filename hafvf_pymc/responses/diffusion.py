@@ -8,14 +8,14 @@ from numbers import Real
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.core.parameters import POSITIVE, Parameter
+from hafvf_pymc.core.places import place
+from hafvf_pymc.core.strays import cells, strays
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.parameters import POSITIVE, Parameter
-from hafvf_pymc.places import place
 from hafvf_pymc.responses.base import LAPSE, Response, Situation
 from hafvf_pymc.responses.wiener import draw_first_passage, first_passage_density
-from hafvf_pymc.strays import cells, strays
-from hafvf_pymc.trials import Trials
 
 RATE = Parameter(
     "rate",

@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 import pytensor.tensor as pt
 
-from hafvf_pymc.arguments import check_choice
+from hafvf_pymc._util.arguments import check_choice
+from hafvf_pymc.core.parameters import POSITIVE, Parameter
+from hafvf_pymc.core.strays import cells, strays
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.parameters import POSITIVE, Parameter
 from hafvf_pymc.responses.base import LAPSE, Response, Situation
-from hafvf_pymc.strays import cells, strays
-from hafvf_pymc.trials import Trials
 
 REPORT_NOISE = Parameter(
     "report_noise",

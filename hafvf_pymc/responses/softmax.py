@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 
-from hafvf_pymc.arguments import check_choice
+from hafvf_pymc._util.arguments import check_choice
+from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.parameters import Parameter
 from hafvf_pymc.responses.base import LAPSE, Response, Situation, pick
 
 INVERSE_TEMPERATURE = Parameter(

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 
-from hafvf_pymc.arguments import check_choice
-from hafvf_pymc.kernel.largest_draw import LARGEST_DRAW
-from hafvf_pymc.kernel.op import KernelOp
+from hafvf_pymc._util.arguments import check_choice
+from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.parameters import Parameter
 from hafvf_pymc.responses.base import LAPSE, Response, Situation, pick
+from hafvf_pymc.responses.largest_draw import LARGEST_DRAW
+from hafvf_pymc.simd.op import KernelOp
 
 NOISE = Parameter(
     "noise",

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from hafvf_pymc.core.places import place
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.places import place
-from hafvf_pymc.trials import Trials
 
 
 def paying_choice(trials: Trials) -> np.ndarray:

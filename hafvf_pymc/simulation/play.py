@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Feedback
 from hafvf_pymc.learners.two_stage import TwoStage
-from hafvf_pymc.observations import situation_data
+from hafvf_pymc.model.observations import situation_data
 from hafvf_pymc.responses.base import Response, pick
 from hafvf_pymc.simulation.feedback import checked_payoffs, paying_choice, shown
 from hafvf_pymc.simulation.stepper import stepper
-from hafvf_pymc.trials import Trials
 
 if TYPE_CHECKING:
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.model.spec import Model
 
 CHUNK_ROWS = 2_000_000  # trials × draws at a time; about 150 MB at the peak
 CHUNK_AGENTS = 20_000  # episodes × draws at a time

@@ -10,7 +10,7 @@ from hafvf_pymc.errors import DataWarning, InputError
 from hafvf_pymc.tasks import Task
 
 if TYPE_CHECKING:
-    from hafvf_pymc.fit import Fit
+    from hafvf_pymc.api.fit import Fit
 
 
 def given_values(

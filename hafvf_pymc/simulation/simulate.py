@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hafvf_pymc.arguments import check_count
+from hafvf_pymc._util.arguments import check_count
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
-from hafvf_pymc.learners.hafvf import HAFVF
+from hafvf_pymc.learners.hafvf.learner import HAFVF
 from hafvf_pymc.learners.two_stage import TwoStage
-from hafvf_pymc.model import Model
-from hafvf_pymc.priors import settle
+from hafvf_pymc.model.priors import settle
+from hafvf_pymc.model.spec import Model
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.responses.diffusion import Diffusion
 from hafvf_pymc.responses.report import Report
@@ -23,10 +24,9 @@ from hafvf_pymc.simulation.play import play
 from hafvf_pymc.simulation.population import doubt_units, fitted_values, given_values
 from hafvf_pymc.simulation.template import as_table, lay_out
 from hafvf_pymc.tasks import Task, TwoStep, named
-from hafvf_pymc.trials import Trials
 
 if TYPE_CHECKING:
-    from hafvf_pymc.fit import Fit
+    from hafvf_pymc.api.fit import Fit
 
 DEFAULT_TRIALS = 200
 MAX_RT = 10.0  # seconds; the range of lapses, unless the response gives its own

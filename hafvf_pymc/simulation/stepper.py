@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import pytensor.tensor as pt
 
-from hafvf_pymc.agent import Agent
-from hafvf_pymc.eager import Eager
+from hafvf_pymc._util.eager import Eager
+from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.learners.base import Feedback, Tensors
-from hafvf_pymc.threads import exclusive
+from hafvf_pymc.model.agent import Agent
 
 
 class Stepper:

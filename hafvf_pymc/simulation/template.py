@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.tables.cells.limits import check_padded, check_rows
 from hafvf_pymc.tasks import Task, TwoStep
 from hafvf_pymc.tasks.base import mean_columns
-from hafvf_pymc.trials import Trials
 
 
 def lay_out(task: Task, subjects: int, length: int, rng: np.random.Generator) -> Trials:

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from hafvf_pymc._util.labels import as_text, header_key
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import DataWarning, InputError
-from hafvf_pymc.labels import as_text, header_key
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.files.folders import Listing
 from hafvf_pymc.tables.files.grid import FileFormat
@@ -28,7 +29,6 @@ from hafvf_pymc.tables.meaning.roles import (
 )
 from hafvf_pymc.tables.meaning.selection import as_conditions, select_rows
 from hafvf_pymc.tables.meaning.times import PER_SECOND
-from hafvf_pymc.trials import Trials
 
 type Source = str | os.PathLike[str] | pd.DataFrame
 type Column = str | int | Literal[False] | None

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from hafvf_pymc.arguments import unknown
+from hafvf_pymc._util.arguments import unknown
 from hafvf_pymc.tasks.bandits import Restless, Reversal, TwoStep
 from hafvf_pymc.tasks.base import Task
 from hafvf_pymc.tasks.estimation import ChangePoint, Oddball

@@ -6,11 +6,11 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from hafvf_pymc.arguments import check_choice, check_count, check_number
+from hafvf_pymc._util.arguments import check_choice, check_count, check_number
+from hafvf_pymc._util.labels import as_label, listed
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_label, listed
 from hafvf_pymc.tasks.base import Columns, Task, pay_binary, reflect, settle_range
-from hafvf_pymc.trials import Trials
 
 
 @dataclass(frozen=True, kw_only=True)

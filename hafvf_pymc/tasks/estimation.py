@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hafvf_pymc.arguments import check_number
+from hafvf_pymc._util.arguments import check_number
 from hafvf_pymc.tasks.base import Columns, Task, reflect, settle_range
 
 

@@ -7,15 +7,15 @@ import re
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.arguments import check_choice, check_number
+from hafvf_pymc._util.arguments import check_choice, check_number
+from hafvf_pymc._util.labels import listed, natural_key
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import listed, natural_key
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.files.grid import FileFormat
 from hafvf_pymc.tables.files.sources import load_table
 from hafvf_pymc.tasks.base import Columns, Task, numbers, pay_binary, settle_range
-from hafvf_pymc.trials import Trials
-from hafvf_pymc.units import Units
 
 _KINDS = ("payoff", "probability", "mean")
 _PLAYED = ("subject", "choice", "outcome", "rt", "report", "state", "second_choice")

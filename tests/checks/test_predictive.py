@@ -9,7 +9,7 @@ from helpers import fit_from_draws
 
 import hafvf_pymc as hv
 from hafvf_pymc.checks import predictive
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.replay import log_likelihood
 
 
 @pytest.fixture

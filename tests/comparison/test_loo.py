@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import hafvf_pymc as hv
 from hafvf_pymc.comparison import loo as loo_module
 from hafvf_pymc.comparison.held_out import masked
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.replay import log_likelihood
 
 
 def test_loo_matches_every_exact_refit(grid):

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import EAGER
+from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference import density as module
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
-from hafvf_pymc.replay import as_samples, log_likelihood
+from hafvf_pymc.model.replay import as_samples, log_likelihood
 
 
 def slope(function, x, direction, step=1e-6):

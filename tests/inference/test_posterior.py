@@ -12,7 +12,7 @@ from hafvf_pymc.inference.chains import Chains
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.pilots import Pilots
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.replay import log_likelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
 QUIET = {"random_seed": 1, "progressbar": False}

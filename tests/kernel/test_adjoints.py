@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from hafvf_pymc.kernel import belief, stability, weight
-from hafvf_pymc.kernel.belief import Belief, Line, Outcome, Slopes
-from hafvf_pymc.kernel.weight import Pair
+from hafvf_pymc.learners.hafvf.kernel import belief, stability, weight
+from hafvf_pymc.learners.hafvf.kernel.belief import Belief, Line, Outcome, Slopes
+from hafvf_pymc.learners.hafvf.kernel.weight import Pair
 
 CASES = 7
 LAGS = np.array([1.0, 2, 3, 1, 9, 30, 5])

@@ -1,9 +1,9 @@
 import runpy
 
-from hafvf_pymc.kernel.driver import Kernel, source_digest
+from hafvf_pymc.simd.driver import Kernel, source_digest
 
 KERNEL = """
-from hafvf_pymc.kernel.lanes import compiled
+from hafvf_pymc.simd.lanes import compiled
 
 @compiled
 def forward(settings, a, b, c, out, work):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from hafvf_pymc.kernel.cells import aligned_cells, numbers
-from hafvf_pymc.kernel.lanes import WIDTH, inlined
-from hafvf_pymc.kernel.largest_draw import normal_cdf
-from hafvf_pymc.kernel.special import digamma, exp, log, log_gamma, polygamma
+from hafvf_pymc.responses.largest_draw import normal_cdf
+from hafvf_pymc.simd.cells import aligned_cells, numbers
+from hafvf_pymc.simd.lanes import WIDTH, inlined
+from hafvf_pymc.simd.special import digamma, exp, log, log_gamma, polygamma
 
 POSITIVE = np.concatenate([np.geomspace(1e-8, 1e12, 61), np.linspace(0.05, 12, 67)])
 WIDE = np.concatenate([np.geomspace(1e-300, 1e300, 60), [0.5, 1, 2**0.5, 2], 1 + POSITIVE[:16]])

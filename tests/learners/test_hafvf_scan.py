@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from pytensor.scan.op import Scan
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import EAGER
+from hafvf_pymc._util.eager import EAGER
 
 SCHEMES = ["frozen", "delayed", "optimistic", "pessimistic", "mixed"]
 SUBJECTS = 11  # more than one vector of lanes, and not a multiple of it

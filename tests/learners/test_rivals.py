@@ -12,10 +12,10 @@ from helpers import fit_from_draws
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import Eager
+from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.learners.base import BELIEFS, Feedback
 from hafvf_pymc.learners.scan import scan_states
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.replay import log_likelihood
 
 RIVALS = [
     hv.RescorlaWagner(),

@@ -10,10 +10,10 @@ from helpers import fit_from_draws
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import Eager
+from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.learners.transitions import contradicted, estimate
-from hafvf_pymc.pymc_model import model_data
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.graph import model_data
+from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.simulation.play import play
 
 pytestmark = pytest.mark.filterwarnings("error::hafvf_pymc.errors.DataWarning")

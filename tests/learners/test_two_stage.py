@@ -7,7 +7,7 @@ from responses.harness import scores
 from scipy.special import softmax
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import EAGER
+from hafvf_pymc._util.eager import EAGER
 
 TRANSITIONS = np.array([[0.7, 0.3], [0.2, 0.8]])
 RULE = {"inverse_temperature": 2.0, "stickiness": 0.4, "lapse": 0.05, "model_based": 0.6}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import hafvf_pymc as hv
-from hafvf_pymc.strays import strays
+from hafvf_pymc.core.strays import strays
 
 pytestmark = pytest.mark.filterwarnings("error::hafvf_pymc.errors.DataWarning")
 

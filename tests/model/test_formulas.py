@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
-from hafvf_pymc.effects import Design
+from hafvf_pymc.model.effects import Design
 
 TESTS = Path(__file__).parents[1]
 _rng = np.random.default_rng(0)

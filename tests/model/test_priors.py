@@ -7,7 +7,7 @@ from pytensor.scan.op import Scan
 from scipy import stats
 
 import hafvf_pymc as hv
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc.model.replay import log_likelihood
 
 
 def test_the_pymc_model_has_a_scan_group_priors_and_observed_choices(study_trials):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import hafvf_pymc as hv
-from hafvf_pymc.storage import FORMAT_VERSION
+from hafvf_pymc.posterior.storage import FORMAT_VERSION
 
 
 @pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")

@@ -13,9 +13,9 @@ import xarray as xr
 from helpers import fit_from_draws
 
 import hafvf_pymc as hv
-from hafvf_pymc.files import atomic_write
+from hafvf_pymc._util.files import atomic_write
+from hafvf_pymc.core.component import Component
 from hafvf_pymc.learners import rescorla_wagner
-from hafvf_pymc.specification import Component
 
 SAMPLE = Path(__file__).parents[1] / "reference" / "fit_format_2.nc"
 

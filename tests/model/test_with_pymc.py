@@ -8,8 +8,8 @@ from helpers import fit_from_draws
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import EAGER
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc._util.eager import EAGER
+from hafvf_pymc.model.replay import log_likelihood
 
 QUICK = {"progressbar": False, "compile_kwargs": {"mode": EAGER}}
 

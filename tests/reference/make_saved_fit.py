@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 import hafvf_pymc as hv
-from hafvf_pymc.storage import FORMAT_VERSION
+from hafvf_pymc.posterior.storage import FORMAT_VERSION
 
 table = hv.simulate(
     hv.tasks.Reversal(blocks=(6,), outcomes=(0, 10)),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import hafvf_pymc as hv
-from hafvf_pymc.storage import FORMAT_VERSION
+from hafvf_pymc.posterior.storage import FORMAT_VERSION
 
 table = pd.read_csv(Path(__file__).parents[1] / "cases" / "interaction.csv")
 table = table[table["subject"].isin(table["subject"].unique()[::4])]

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import hafvf_pymc as hv
-from hafvf_pymc.eager import Eager
-from hafvf_pymc.replay import log_likelihood
+from hafvf_pymc._util.eager import Eager
+from hafvf_pymc.core.units import Units
+from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.responses.base import Situation
-from hafvf_pymc.units import Units
 
 STANDARD = Units()
 

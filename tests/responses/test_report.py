@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import hafvf_pymc as hv
-from hafvf_pymc.units import Units
+from hafvf_pymc.core.units import Units
 
 RULE = {"report_noise": 0.3, "lapse": 0.1}
 REPEATS = {"repeat_bias": 0.5, "repeat_slope": 2.0}

@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import hafvf_pymc as hv
-from hafvf_pymc.replay import draw_responses, log_likelihood
+from hafvf_pymc.model.replay import draw_responses, log_likelihood
 from hafvf_pymc.simulation.simulate import Setup
 
 CASES = {

@@ -12,13 +12,13 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import vectorize_graph
 
-from hafvf_pymc.eager import EAGER
-from hafvf_pymc.hierarchy import Tier
+from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference.guided.group import Group
-from hafvf_pymc.pymc_model import build_pymc_model
+from hafvf_pymc.model.graph import build_pymc_model
+from hafvf_pymc.model.hierarchy import Tier
 
 if TYPE_CHECKING:
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.model.spec import Model
 
 _GRID = np.linspace(-30, 30, 120_001)  # on the link scale, around a named distribution's median
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from hafvf_pymc.inference.guided.packing import Packed, Rows, aligned
 from hafvf_pymc.inference.guided.surrogate import Shape
-from hafvf_pymc.kernel.cells import Cells, after, aligned_cells, clear, numbers
-from hafvf_pymc.kernel.lanes import WIDTH, Lanes, compiled, inlined, spread, sqrt, where
-from hafvf_pymc.kernel.special import log
+from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, numbers
+from hafvf_pymc.simd.lanes import WIDTH, Lanes, compiled, inlined, spread, sqrt, where
+from hafvf_pymc.simd.special import log
 
 _MOST_KICK = 3.0  # sds of the momentum, in one step
 

@@ -22,9 +22,9 @@ from hafvf_pymc.inference.guided.packing import (
     from_lanes,
     to_lanes,
 )
-from hafvf_pymc.kernel.cells import Cells, after, aligned_cells, copy, numbers
-from hafvf_pymc.kernel.lanes import WIDTH, Lanes, compiled, spread, where
-from hafvf_pymc.kernel.special import exp, log
+from hafvf_pymc.simd.cells import Cells, after, aligned_cells, copy, numbers
+from hafvf_pymc.simd.lanes import WIDTH, Lanes, compiled, spread, where
+from hafvf_pymc.simd.special import exp, log
 
 _JUMP_SHARE, _WALK_SHARE = 0.35, 0.3  # the other proposals stay near the normal approximation
 

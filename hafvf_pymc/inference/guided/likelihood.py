@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pytensor.tensor as pt
 
-from hafvf_pymc.agent import Agent
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.inference import compiler
 from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.inference.guided.exploration import Subset
-from hafvf_pymc.pymc_model import model_data
+from hafvf_pymc.model.agent import Agent
+from hafvf_pymc.model.graph import model_data
 
 if TYPE_CHECKING:
-    from hafvf_pymc.model import Model
+    from hafvf_pymc.model.spec import Model
 
 # Subjects evaluated together. It is fixed, so that the number of cores cannot change any rounding.
 _BATCH = 48

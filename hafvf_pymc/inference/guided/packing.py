@@ -8,8 +8,8 @@ import numpy as np
 
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.surrogate import Shape
-from hafvf_pymc.kernel.driver import source_digest
-from hafvf_pymc.kernel.lanes import WIDTH, compiled
+from hafvf_pymc.simd.driver import source_digest
+from hafvf_pymc.simd.lanes import WIDTH, compiled
 
 
 class Rows(NamedTuple):

@@ -13,14 +13,14 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from hafvf_pymc.diagnostics import DIVERGENT_SHARE, GROUP_ESS, GROUP_RHAT
 from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Moves
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.surrogate import Shape, train
 from hafvf_pymc.inference.guided.tuning import tune_moves
-from hafvf_pymc.summary import convergence
+from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE, GROUP_ESS, GROUP_RHAT
+from hafvf_pymc.posterior.summary import convergence
 
 FEWEST_DRAWS, MOST_DRAWS = 400, 2000
 MOST_THINNING = 16

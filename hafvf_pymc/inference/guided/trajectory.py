@@ -10,7 +10,7 @@ import numpy as np
 
 from hafvf_pymc.inference.guided.energy import Subjects, log_density, workspace
 from hafvf_pymc.inference.guided.packing import Packed, aligned, entry_point, from_lanes, to_lanes
-from hafvf_pymc.kernel.lanes import WIDTH, compiled
+from hafvf_pymc.simd.lanes import WIDTH, compiled
 
 MOST_DOUBLINGS = 10
 _DIVERGENT = 1000.0  # nats of energy error

@@ -10,7 +10,7 @@ from hafvf_pymc.inference.guided.mixture import fit_mixture
 from hafvf_pymc.inference.guided.surrogate import Shape, predict
 from hafvf_pymc.inference.guided.trajectory import STATISTICS, transition
 from hafvf_pymc.inference.normal_fit import fit_normal
-from hafvf_pymc.kernel.lanes import WIDTH
+from hafvf_pymc.simd.lanes import WIDTH
 
 _DRAWS = 400
 _CAPS = np.array([-2.0, -1.0, -0.5, 0.0, 0.3, 0.6, 1.0, 1.5, 2.5])  # above the median shortfall

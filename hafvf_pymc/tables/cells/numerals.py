@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.labels import PLAIN_DIGITS
+from hafvf_pymc._util.labels import PLAIN_DIGITS
 
 _OTHER = {".": ",", ",": "."}
 _TRUTH = {"true": "1", "false": "0"}

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_complex_dtype, is_numeric_dtype, is_string_dtype
 
+from hafvf_pymc._util.labels import BLANKS, MISSING, as_label, as_text, header_key, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import BLANKS, MISSING, as_label, as_text, header_key, listed
 from hafvf_pymc.tables.cells.numerals import NumeralError, decimal_marks, parse_numbers
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from hafvf_pymc._util.files import atomic_write, check_writable
+from hafvf_pymc.core.trials.storage import storable
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.files import atomic_write, check_writable
 from hafvf_pymc.tables.files.grid import index_as_columns
-from hafvf_pymc.trials.storage import storable
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _XLSX_ROWS = 1_048_575

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hafvf_pymc._util.labels import as_label, as_text, listed, natural_key
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_label, as_text, listed, natural_key
 
 BIDS_SUBJECT = "participant_id"
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet", ".pq")

@@ -9,8 +9,8 @@ from itertools import batched
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import as_text, header_key, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_text, header_key, listed
 from hafvf_pymc.tables.cells.limits import check_rows
 from hafvf_pymc.tables.cells.table import Table
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import header_key, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import header_key, listed
 from hafvf_pymc.tables.cells import limits
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.files.delimited import read_delimited

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from hafvf_pymc._util.labels import listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import listed
 
 PROGRAMS = {
     ".rds": "R",

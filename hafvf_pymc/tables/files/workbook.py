@@ -8,8 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from hafvf_pymc._util.labels import as_text, header_key, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_text, header_key, listed
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.files.grid import (
     HEAD,

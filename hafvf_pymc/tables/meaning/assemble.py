@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.limits import check_padded
 from hafvf_pymc.tables.cells.table import Table
@@ -20,7 +21,6 @@ from hafvf_pymc.tables.meaning.subjects import read_subjects
 from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
 from hafvf_pymc.tables.meaning.times import read_times
 from hafvf_pymc.tables.meaning.unpaid import doubt_options, doubt_unpaid
-from hafvf_pymc.trials import Trials
 
 
 @dataclass(frozen=True)

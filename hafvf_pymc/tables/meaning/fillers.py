@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.labels import header_key
+from hafvf_pymc._util.labels import header_key
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles
 from hafvf_pymc.tables.meaning.selection import values_of

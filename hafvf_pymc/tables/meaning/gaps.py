@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import header_key, listed
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import header_key, listed
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles
-from hafvf_pymc.trials import Trials
 
 _COUNTER = re.compile(r"trial(n|nr|no|num|number|index|idx|count)|.*\.thisn")
 _UNANSWERED = {

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import as_label, listed, natural_key
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_label, listed, natural_key
 from hafvf_pymc.tables.cells.limits import check_options
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import PREFIXES, Roles, prefixed_columns

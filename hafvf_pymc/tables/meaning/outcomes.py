@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hafvf_pymc._util.labels import listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import listed
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.options import Choices
 from hafvf_pymc.tables.meaning.roles import Roles, prefixed_columns

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import header_key, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import header_key, listed
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import KNOWN_NAMES, Roles
 from hafvf_pymc.tables.meaning.subjects import SUBJECT_LIKE, subject_ids

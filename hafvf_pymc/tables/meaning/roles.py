@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hafvf_pymc._util.labels import as_label, header_key, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import as_label, header_key, listed
 from hafvf_pymc.tables.cells.table import Table
 
 ROLES = (

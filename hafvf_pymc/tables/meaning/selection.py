@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import BLANKS, as_label, as_text, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import BLANKS, as_label, as_text, listed
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles, as_list
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import listed, natural_key
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import listed, natural_key
 from hafvf_pymc.tables.cells.limits import check_options
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.options import Choices, declared_options, distinct, index_of

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import BLANKS, header_key, listed
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.labels import BLANKS, header_key, listed
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles
 from hafvf_pymc.tables.meaning.suspects import doubt_lookalikes

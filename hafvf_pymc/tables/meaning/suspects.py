@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.labels import as_label, header_key, listed
+from hafvf_pymc._util.labels import as_label, header_key, listed
 from hafvf_pymc.tables.cells.limits import check_options
 from hafvf_pymc.tables.cells.table import Table
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc.labels import listed
+from hafvf_pymc._util.labels import listed
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.options import Choices
 from hafvf_pymc.tables.meaning.roles import Roles

@@ -1,0 +1,1 @@
+"""The records that every layer shares: trials, parameters, units and components."""

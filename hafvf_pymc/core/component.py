@@ -1,0 +1,87 @@
+"""Learners and responses as plain data, for TOML files and saved fits."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self
+
+import hafvf_pymc
+from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.errors import InputError
+
+ORIGIN = "defined_in"
+
+
+class Component:
+    """A frozen dataclass whose fields are plain data or other components."""
+
+    _classes: ClassVar[dict[tuple[str | None, str], type["Component"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        key = (_origin(cls), cls.__name__)
+        Component._classes.pop(key, None)  # so that the latest definition comes last
+        Component._classes[key] = cls
+
+    def to_dict(self) -> dict[str, Any]:
+        """The class's name and its options, and for a user's own class its module."""
+        fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        options = {field.name: getattr(self, field.name) for field in fields}
+        nested = {k: v.to_dict() for k, v in options.items() if isinstance(v, Component)}
+        origin = {ORIGIN: module} if (module := _origin(type(self))) else {}
+        return {"name": type(self).__name__, **origin, **options, **nested}
+
+    def doubts(self, trials: Trials) -> Iterable[str]:
+        """Warnings about what `bind` takes from these trials, or about options that they belie."""
+        return ()
+
+    @classmethod
+    def from_dict(cls, specification: Mapping[str, Any] | str) -> Self:
+        """The inverse of `to_dict`. A name alone gives the defaults."""
+        options = {"name": specification} if isinstance(specification, str) else {**specification}
+        name = options.pop("name", None)
+        found = cls._find(name, options.pop(ORIGIN, None))
+        fields = [field.name for field in dataclasses.fields(found)]
+        for option, value in options.items():
+            if option not in fields:
+                raise unknown(f"option of {name}", option, fields)
+            options[option] = _restore(value)
+        return found(**options)
+
+    @classmethod
+    def _find(cls, name: Any, origin: Any) -> Any:
+        """Among the classes defined so far. A module named in a file is never imported."""
+        known = cls._known()
+        named = {module: each for (module, called), each in known.items() if called == name}
+        if origin is not None:  # a user's class may have moved, but is never ours
+            named.pop(None, None)
+        if named:
+            return named.get(origin and str(origin), [*named.values()][-1])
+        if origin is not None:
+            raise InputError(
+                f"This model uses its author's own class {name}, from {origin}. Define or import "
+                "that class first."
+            )
+        error = unknown(cls.__name__.lower(), name, dict.fromkeys(called for _, called in known))
+        raise InputError(f"{error} If it is your own class, define or import it first.")
+
+    @classmethod
+    def _known(cls) -> dict[tuple[str | None, str], type["Component"]]:
+        for public in hafvf_pymc.__all__:  # a class is known once its module has loaded
+            if public[0].isupper():
+                getattr(hafvf_pymc, public)
+        return {
+            key: each
+            for key, each in list(cls._classes.items())
+            if issubclass(each, cls) and dataclasses.is_dataclass(each)
+        }
+
+
+def _origin(component: type) -> str | None:
+    """None for the package's own classes."""
+    return None if component.__module__.split(".")[0] == "hafvf_pymc" else component.__module__
+
+
+def _restore(value: Any) -> Any:
+    if isinstance(value, Mapping) and "name" in value:
+        return Component.from_dict(value)
+    return tuple(map(_restore, value)) if isinstance(value, list) else value

@@ -1,0 +1,96 @@
+"""A parameter of a learner or a response: its range, its link and its default prior."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from hafvf_pymc.core.units import Unit
+
+type Pooling = Literal["hierarchical", "shared", "independent", "fixed", "unused"]
+
+POSITIVE = (1e-12, math.inf)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """All numbers are for standardised outcomes.
+
+    Priors are normal on the link scale. With no bounds the link is the identity; with a lower
+    bound it is ln(value − lower); with both it is the logit of the position between them. With
+    `log=True` it is a logarithm that stretches out near both bounds.
+
+    Attributes:
+        median: the prior median of the group's value, or the value itself if fixed.
+        width: the prior sd of the group's mean, on the link scale.
+        between: the scale of the prior on the sd between subjects, on the link scale.
+        bounds: the range in which the parameter is sampled.
+        domain: the values it may be fixed at, if wider than `bounds`.
+        pooling: the default. "unused" holds a parameter that cannot reach the likelihood at its
+            median, and refuses to sample it.
+        fixed_at: its value while fixed by default, if that is not the median.
+        precision: roughly 1/variance with which one subject's data measure it, on the link
+            scale. It only sets the coordinates that sampling starts in, never the posterior.
+        if_binary: (attribute, value) pairs that replace these when the outcomes take two values.
+    """
+
+    name: str
+    median: float
+    width: float = 1.0
+    between: float = 0.7
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    log: bool = False
+    domain: tuple[float, float] | None = None
+    unit: Unit = "none"
+    pooling: Pooling = "hierarchical"
+    fixed_at: float | None = None
+    precision: float = 0.0
+    if_binary: tuple[tuple[str, Any], ...] = ()
+    description: str = ""
+
+    @property
+    def link_name(self) -> str:
+        lower, upper = self.bounds
+        if self.log and lower > 0 and math.isfinite(upper):
+            return "bounded log"
+        if math.isfinite(upper):
+            return "logit" if math.isfinite(lower) else "negative log"
+        return "log" if math.isfinite(lower) else "identity"
+
+    def _log_range(self) -> tuple[float, float]:
+        low, high = map(math.log, self.bounds)
+        return (low + high) / 2, (high - low) / 2
+
+    def from_link(self, x: Any, xp: Any = np) -> Any:
+        """The value at `x` on the link scale. `xp` is `numpy` or `pytensor.tensor`."""
+        lower, upper = self.bounds
+        match self.link_name:
+            case "bounded log":
+                middle, half = self._log_range()
+                return xp.exp(middle + half * xp.tanh((x - middle) / half))
+            case "logit":
+                return lower + (upper - lower) * (0.5 + 0.5 * xp.tanh(0.5 * x))
+            case "log":
+                return lower + xp.exp(x)
+            case "negative log":
+                return upper - xp.exp(-x)
+        return x
+
+    def to_link(self, value: Any, xp: Any = np) -> Any:
+        lower, upper = self.bounds
+
+        def arctanh(position: Any) -> Any:
+            return xp.arctanh(xp.clip(position, -1 + 1e-15, 1 - 1e-15))
+
+        match self.link_name:
+            case "bounded log":
+                middle, half = self._log_range()
+                return middle + half * arctanh((xp.log(value) - middle) / half)
+            case "logit":
+                return 2 * arctanh(2 * (value - lower) / (upper - lower) - 1)
+            case "log":
+                return xp.log(value - lower)
+            case "negative log":
+                return -xp.log(upper - value)
+        return value

@@ -1,0 +1,68 @@
+"""`Trials` as xarray variables that netCDF can hold."""
+
+import io
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xarray as xr
+
+from hafvf_pymc.core.trials.record import TrialRecord
+from hafvf_pymc.errors import InputError
+
+FORMAT = 1
+_DIMS = {
+    **dict.fromkeys(
+        ("subject", "episode", "choice", "rt", "report", "state", "second_choice"), ("row",)
+    ),
+    **dict.fromkeys(("offered", "outcomes", "payoffs"), ("row", "option")),
+    "option_state": ("option",),
+}
+_NEEDED = ("subject", "episode", "choice", "offered", "outcomes")
+_TUPLES = ("subjects", "options", "states", "detected", "notes")
+
+
+def to_datatree(trials: TrialRecord) -> xr.DataTree:
+    """Labels go into JSON and the table into Parquet, as netCDF restricts names and types."""
+    arrays = {name: getattr(trials, name) for name in _DIMS}
+    variables = {name: (_DIMS[name], array) for name, array in arrays.items() if array is not None}
+    variables["table"] = (("table_byte",), np.frombuffer(_to_parquet(trials.table), np.uint8))
+    details = {name: getattr(trials, name) for name in (*_TUPLES, "columns", "rt_problem")}
+    attrs = {"trials_format": FORMAT, "details": json.dumps(details)}
+    return xr.DataTree(xr.Dataset(variables, attrs=attrs))
+
+
+def stored_fields(tree: xr.DataTree) -> dict[str, Any]:
+    try:
+        if tree.attrs["trials_format"] > FORMAT:
+            raise InputError("These trials were saved by a newer hafvf_pymc. Upgrade to read them.")
+        details = json.loads(tree.attrs["details"])
+        fields: dict[str, Any] = {name: tuple(details[name]) for name in _TUPLES}
+        fields |= {name: tree[name].to_numpy() for name in _DIMS if name in _NEEDED or name in tree}
+        return fields | {
+            "table": pd.read_parquet(io.BytesIO(tree["table"].to_numpy().tobytes())),
+            "columns": {role: tuple(names) for role, names in details["columns"].items()},
+            "rt_problem": details["rt_problem"],
+        }
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, OSError, pa.ArrowException) as error:
+        raise InputError(f"The saved trials are damaged or incomplete ({error!r}).") from None
+
+
+def _to_parquet(table: pd.DataFrame) -> bytes:
+    return storable(table).to_parquet(index=True)
+
+
+def storable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with text in place of any column that Parquet has no type for."""
+    table = table.copy(deep=False)
+    table.attrs = {}
+    for name in table.columns:
+        try:
+            pa.array(table[name])
+        except (pa.ArrowException, TypeError, OverflowError):
+            table[name] = table[name].astype(object).map(str, na_action="ignore")
+    return table

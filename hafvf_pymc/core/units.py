@@ -1,0 +1,83 @@
+"""Outcomes are standardised inside a model. This converts to and from the user's units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from hafvf_pymc.core.strays import cells, strays
+
+_RARE = 0.02  # a share of the outcomes
+
+# How a quantity changes when outcomes x become a + b x.
+type Unit = Literal["none", "outcome", "difference", "variance", "per_outcome"]
+_POWERS: dict[str, int] = {
+    "none": 0,
+    "outcome": 1,
+    "difference": 1,
+    "variance": 2,
+    "per_outcome": -1,
+}
+
+
+@dataclass(frozen=True)
+class Units:
+    """A standardised outcome is (outcome − centre)/scale. Both may be numbers or tensors."""
+
+    centre: Any = 0.0
+    scale: Any = 1.0
+    binary: bool = False  # whether every standardised outcome is ±1
+
+    @classmethod
+    def of(cls, outcomes: np.ndarray, given: tuple[float, float] | None = None) -> "Units":
+        """The `given` centre and scale, or those that suit the outcomes seen."""
+        seen = outcomes[~np.isnan(outcomes)]
+        centre, scale = given or _centre_and_scale(seen)
+        return cls(centre, scale, bool(len(seen) and np.allclose(abs(seen - centre) / scale, 1)))
+
+    def to_user(self, value: Any, unit: Unit) -> Any:
+        if unit == "none":
+            return value
+        scaled = value * self.scale ** _POWERS[unit]
+        return scaled + self.centre if unit == "outcome" else scaled
+
+    def to_standard(self, value: Any, unit: Unit) -> Any:
+        if unit == "none":
+            return value
+        shifted = value - self.centre if unit == "outcome" else value
+        return shifted / self.scale ** _POWERS[unit]
+
+
+def _centre_and_scale(seen: np.ndarray) -> tuple[float, float]:
+    """The mean and sd; or, for two values, what maps them to ±1."""
+    levels = np.unique(seen)
+    if len(levels) == 2:
+        return float(levels.mean()), float(np.ptp(levels)) / 2
+    if len(levels) == 1:
+        return float(levels[0]) / 2, abs(float(levels[0])) / 2 or 1.0
+    return (float(seen.mean()), float(seen.std())) if len(seen) else (0.0, 1.0)
+
+
+def doubts_about_outcomes(outcomes: np.ndarray, rows: np.ndarray, scaled: bool) -> Iterator[str]:
+    """The few outcomes (row, option) that move every default prior.
+
+    `scaled` says that the user gave the centre and the scale.
+    """
+    levels, counts = np.unique(outcomes[~np.isnan(outcomes)], return_counts=True)
+    usual = np.sort(levels[np.argsort(counts)[-2:]])
+    odd = ~np.isnan(outcomes) & ~np.isin(outcomes, usual)
+    if odd.any() and odd.sum() <= _RARE * counts.sum():
+        effect = (
+            f"while all others are {usual[0]:g} or {usual[1]:g}. So the default priors are not "
+            "those for binary outcomes. Correct or blank those cells if they are slips; if not, "
+            "see model.prior_table()."
+        )
+    elif not scaled and (odd := strays(outcomes, reach=3)).any():
+        effect = (
+            "far from all others. That stretches the scale of every default prior. Correct or "
+            "blank those cells, or give outcome_scale=(centre, scale) for the usual outcomes."
+        )
+    else:
+        return
+    yield f"The outcomes have {cells(outcomes[odd], rows[odd.nonzero()[0]])}, {effect}"

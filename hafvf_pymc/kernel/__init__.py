@@ -1,1 +1,0 @@
-"""Numba kernels and their hand-written adjoints. docs/architecture.md has the map."""

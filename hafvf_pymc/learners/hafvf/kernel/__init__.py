@@ -1,0 +1,1 @@
+"""The filter's equations, each with its hand-written adjoint, on `simd.lanes`."""

@@ -1,0 +1,1 @@
+"""A model as a record: its priors, effects, observations and PyMC graph."""

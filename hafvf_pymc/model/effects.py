@@ -1,0 +1,151 @@
+"""Formulas such as `kappa0 ~ diagnosis + age`, turned into checked design matrices."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.model.formulas.coding import Product, products
+from hafvf_pymc.model.formulas.covariates import Covariates
+from hafvf_pymc.model.formulas.factors import Factor
+from hafvf_pymc.model.formulas.terms import parse_terms
+
+
+def parse_effects(effects: str | Iterable[str] | Mapping[str, str] | None) -> dict[str, str]:
+    """The right-hand side of the formula of each parameter that has one."""
+    if not isinstance(effects, Iterable | None):
+        raise InputError(f"effects is {effects!r}. Give a formula such as 'kappa0 ~ group + age'.")
+    if isinstance(effects, Mapping):
+        effects = [text if "~" in str(text) else f"{k} ~ {text}" for k, text in effects.items()]
+    parsed: dict[str, str] = {}
+    formulas = [effects] if isinstance(effects, str) else effects
+    for formula in () if formulas is None else formulas:
+        name, tilde, terms = (part.strip() for part in str(formula).partition("~"))
+        if not (name and tilde and terms):
+            raise InputError(
+                f"{formula!r} is not a formula. Write one like 'kappa0 ~ group + age'."
+            )
+        if name in parsed:
+            raise InputError(f"{name} has two formulas. Join their terms with +.")
+        parsed[name] = terms
+    return parsed
+
+
+@dataclass(frozen=True)
+class Design:
+    """Centred columns that add to a parameter on its link scale.
+
+    Each is divided by its `scale`, so that one prior suits all: twice its sd, or 1 for an
+    indicator, or for an interaction the product of its factors' scales.
+    """
+
+    terms: tuple[str, ...]  # between subjects; then within, those with a random slope first
+    scale: np.ndarray
+    between: np.ndarray  # (subject, term)
+    within: np.ndarray  # (row of the frame, term)
+    n_random: int  # how many of the terms within subjects have a random slope
+    uncentred: bool = False  # whether it has interactions that were formed before centring
+    doubts: tuple[str, ...] = ()  # about cells that look like slips
+
+    @property
+    def within_terms(self) -> tuple[str, ...]:
+        return self.terms[self.between.shape[1] :]
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        terms: str,
+        frame: pd.DataFrame,
+        subject: np.ndarray,
+        n: int,
+        centre_first: bool = True,
+    ) -> "Design":
+        """The design for the rows of `frame`, which belong to `subject` out of `n` subjects.
+
+        Without `centre_first` it is that of version 0.1.0, which that version's fits need.
+        """
+        present, first, member = np.unique(subject, return_index=True, return_inverse=True)
+        rows, covariates = _Rows(first, member), Covariates(frame, strict=centre_first)
+        try:
+            parsed = parse_terms(terms)
+            found = products(parsed, covariates)
+            own = {frozenset(term) for term in parsed}
+            with np.errstate(all="ignore"):
+                columns = [_column(each, rows, own, centre_first) for each in found]
+                _check_columns(columns)
+        except InputError as error:
+            shown = terms if len(terms) < 200 else f"{terms[:200]}..."
+            raise InputError(f"{name} ~ {shown}: {error}") from None
+        columns.sort(key=lambda column: (column.within, not column.random))
+        values = np.column_stack([column.values for column in columns])
+        n_between = sum(not column.within for column in columns)
+        between = np.zeros((n, n_between))
+        between[present] = values[first, :n_between]
+        return cls(
+            terms=tuple(column.label for column in columns),
+            scale=np.array([column.scale for column in columns]),
+            between=between,
+            within=np.ascontiguousarray(values[:, n_between:]),
+            n_random=sum(column.random for column in columns),
+            uncentred=not centre_first and any(len(each.parts) > 1 for each in found),
+            doubts=tuple(dict.fromkeys(covariates.doubts)),
+        )
+
+
+class _Rows(NamedTuple):
+    first: np.ndarray  # each subject's first row
+    member: np.ndarray  # each row's place in `first`
+
+    def varies(self, values: np.ndarray) -> bool:
+        return not np.allclose(values, values[self.first][self.member], rtol=1e-12, atol=0)
+
+    def centre_and_scale(self, values: np.ndarray) -> tuple[float, float]:
+        """Each subject counts once in a column between subjects, and each row in any other."""
+        counted = values if self.varies(values) else values[self.first]
+        return counted.mean(), 1.0 if np.isin(counted, (0, 1)).all() else 2 * counted.std()
+
+
+class _Column(NamedTuple):
+    label: str
+    values: np.ndarray
+    scale: float
+    within: bool
+    random: bool
+
+
+def _column(
+    product: Product, rows: _Rows, terms: set[frozenset[Factor]], centre_first: bool
+) -> _Column:
+    interaction = centre_first and len(product.parts) > 1
+    values, scales = np.full(len(rows.member), float(product.multiplier)), product.multiplier
+    for part in product.parts:
+        centre, scale = rows.centre_and_scale(part.values)
+        values *= part.values - centre if interaction and not part.selects else part.values
+        scales *= scale
+    centre, scale = rows.centre_and_scale(values)
+    scale, within = scales if interaction else scale, rows.varies(values)
+    # The random slope of `block` already holds all that subjects differ by in `block:anxiety`.
+    varying = frozenset(part.factor for part in product.parts if rows.varies(part.values))
+    across = interaction and len(varying) < len(product.parts) and varying in terms
+    return _Column(product.label, (values - centre) / scale, scale, within, within and not across)
+
+
+def _check_columns(columns: list[_Column]) -> None:
+    for label, values, scale, *_ in columns:
+        if scale == 0 or np.ptp(values) == 0:
+            raise InputError(f"{label!r} is constant, so it can have no effect. Take it out.")
+        if not (np.isfinite(values).all() and np.isfinite(scale)):
+            raise InputError(f"{label!r} is not a finite number in every row. Recode it.")
+    matrix = np.column_stack([column.values - column.values.mean() for column in columns])
+    _, strengths, directions = np.linalg.svd(matrix.T @ matrix, hermitian=True)
+    if strengths[-1] < 1e-10 * strengths[0]:
+        weights = zip(columns, directions[-1], strict=True)
+        involved = ", ".join(repr(each.label) for each, weight in weights if abs(weight) > 1e-4)
+        raise InputError(
+            f"{involved} are collinear: one follows from the others, so their effects cannot be "
+            "told apart. Take one out."
+        )

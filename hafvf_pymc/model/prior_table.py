@@ -1,0 +1,52 @@
+"""The priors of a model's parameters and effects, in words."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import pandas as pd
+
+from hafvf_pymc.core.units import Units
+from hafvf_pymc.model.hierarchy import Tier
+from hafvf_pymc.model.priors import Settled
+
+_COLUMNS = ["pooling", "prior", "link", "bounds", "effects", "meaning"]
+_REACH = 1.645  # sds to each end of a 90% interval
+
+
+def prior_table(tiers: Iterable[Tier], formulas: Mapping[str, str], units: Units) -> pd.DataFrame:
+    rows = {}
+    for tier in tiers:
+        formula = formulas.get(tier.name, "")
+        rows[tier.name] = _parameter(tier.parameter, units) | {"effects": formula}
+        rows |= dict(_effects(tier))
+    return pd.DataFrame(rows).T.reindex(columns=_COLUMNS).fillna("").rename_axis("parameter")
+
+
+def _parameter(parameter: Settled, units: Units) -> dict[str, str]:
+    def shown(value: float) -> str:
+        return f"{units.to_user(value, parameter.unit):.3g}"
+
+    row = {"pooling": parameter.pooling, "prior": f"= {shown(parameter.median)}"}
+    if parameter.sampled:
+        middle, reach = parameter.to_link(parameter.median), _REACH * parameter.top_width
+        low, high = (shown(parameter.from_link(middle + side * reach)) for side in (-1, 1))
+        default = f"median {shown(parameter.median)}, 90% from {low} to {high}"
+        row["prior"] = ", ".join(f"{k}={v}" for k, v in parameter.distribution) or default
+        row["link"] = parameter.link_name
+        row["bounds"] = f"{shown(parameter.bounds[0])} to {shown(parameter.bounds[1])}"
+    return row | {"meaning": parameter.description}
+
+
+def _effects(tier: Tier) -> Iterator[tuple[str, dict[str, str]]]:
+    """Named as in the summary."""
+    if tier.design is None:
+        return
+    random = tier.design.within_terms[: tier.n_random]
+    for term, scale in zip(tier.design.terms, tier.design.scale, strict=True):
+        level = "within subjects" if term in tier.design.within_terms else "between subjects"
+        reach = _REACH * tier.parameter.effect / scale
+        row = {
+            "pooling": "random slope" if term in random else level,
+            "prior": f"median 0, 90% from {-reach:.3g} to {reach:.3g}",
+            "meaning": f"change in {tier.name} on its link scale, per unit of the term",
+        }
+        yield f"{tier.name}_effect[{term}]", row

@@ -1,0 +1,167 @@
+"""What is wrong with a fit, for which subjects, and what to try."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hafvf_pymc.core.findings import Finding, listed
+from hafvf_pymc.posterior import model_checks
+from hafvf_pymc.posterior.summary import convergence, reported_draws
+
+if TYPE_CHECKING:
+    from hafvf_pymc.api.fit import Fit
+    from hafvf_pymc.model.spec import Model
+
+GROUP_RHAT, GROUP_ESS = 1.01, 400
+SUBJECT_RHAT, SUBJECT_SHARE = 1.05, 0.01
+DIVERGENT_SHARE = 0.001
+_LONGER = "Run longer chains, for example draws=4000 and tune=1000."
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The result of `Fit.diagnose`.
+
+    Attributes:
+        findings: each problem or caveat, with `serious`, `headline`, `advice` and `subjects`.
+        figures: the numbers behind the verdict.
+        information: each group mean's posterior sd against its prior sd, on the link scale.
+    """
+
+    findings: tuple[Finding, ...]
+    figures: dict[str, float]
+    information: pd.DataFrame
+
+    @property
+    def ok(self) -> bool:
+        """Whether the draws can be trusted to describe the posterior."""
+        return not any(finding.serious for finding in self.findings)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        lines = ["The sampler converged." if self.ok else "This fit should not be trusted yet."]
+        f = self.figures
+        if "divergences" in f:
+            lines.append(
+                f"{f['divergences']:.0f} divergences in {f['draws']:.0f} draws. Group level: worst "
+                f"R-hat {f['group_r_hat']:.3f}, least bulk ESS {f['group_ess']:.0f}. Subjects: "
+                f"worst R-hat {f['subject_r_hat']:.3f}, least bulk ESS {f['subject_ess']:.0f}."
+            )
+        return lines + [str(each) for each in sorted(self.findings, key=lambda x: not x.serious)]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines)
+
+    def _repr_html_(self) -> str:
+        verdict, *rest = map(escape, self._lines)
+        return f"<p><b>{verdict}</b></p><ul>{''.join(f'<li>{line}</li>' for line in rest)}</ul>"
+
+
+def diagnose(fit: "Fit") -> Diagnosis:
+    findings, figures = fit._sampling_report
+    information = model_checks.information(fit)
+    gap = model_checks.distance_from_fixed_point(fit)
+    notes = [
+        *model_checks.at_bounds(fit),
+        *model_checks.uninformed(information),
+        *model_checks.sweeps_finding(gap),
+    ]
+    return Diagnosis((*findings, *notes), figures | gap, information)
+
+
+def sampling_report(fit: "Fit") -> tuple[list[Finding], dict[str, float]]:
+    """The findings about the sampler, and their figures."""
+    if fit.approximate:
+        headline = f"this is an approximation ({fit.run['method']}), for a first look"
+        return [Finding(True, headline, "Report only a fit by NUTS, the default method.")], {}
+    group, subjects, draws = _levels(fit.model, fit._posterior)
+    statistics = fit.idata["sample_stats"]
+    saturated = next(
+        statistics[k] for k in ("maxdepth_reached", "reached_max_treedepth") if k in statistics
+    )
+    figures = {
+        "draws": draws[0].size,
+        "divergences": int(statistics["diverging"].sum()),
+        "max_depth_hits": int(saturated.sum()),
+        "steps_per_draw": float(statistics["n_steps"].mean()),
+        "group_r_hat": group["r_hat"].max(),
+        "group_ess": group["ess_bulk"].min(),
+        "subject_r_hat": subjects["r_hat"].max(),
+        "subject_ess": subjects["ess_bulk"].min(),
+        "subject_share_converged": float((subjects["r_hat"] <= SUBJECT_RHAT).mean()),
+    }
+    findings = [
+        *_run_findings(fit, figures),
+        *_group_findings(group, draws.shape[1]),
+        *_subject_findings(subjects),
+        *model_checks.two_modes(fit, subjects, draws),
+    ]
+    return findings, {name: float(value) for name, value in figures.items()}
+
+
+def converged(model: "Model", posterior: xr.Dataset) -> bool:
+    """Whether R-hat and ESS give no reason to draw more."""
+    group, subjects, draws = _levels(model, posterior)
+    findings = [*_group_findings(group, draws.shape[1]), *_subject_findings(subjects)]
+    return draws.shape[1] < 2 or not any(each.serious for each in findings)
+
+
+def _levels(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """R-hat and ESS at the group's level and at the subjects', and the draws that they index."""
+    labels, draws = reported_draws(model, posterior)
+    table = labels.join(convergence(draws))
+    own = table["subject"].notna()
+    # With no group level, the subjects' values are what gets reported, and meet its standard.
+    alone = own.all() or len(model.trials.subjects) == 1
+    return table if alone else table[~own], table[own], draws
+
+
+def _run_findings(fit: "Fit", figures: dict[str, float]) -> Iterator[Finding]:
+    if fit.run["interrupted"]:
+        headline = f"sampling was interrupted after {figures['draws']} draws"
+        yield Finding(True, headline, "Run it to the end before you report it.")
+    if count := figures["divergences"]:
+        yield Finding(
+            count > DIVERGENT_SHARE * figures["draws"],
+            f"{count} of {figures['draws']} draws diverged",
+            "Above 0.1%, part of the posterior may have been missed. Try target_accept=0.99; if "
+            "that does not help, share or fix the parameters that the data say little about.",
+        )
+    if count := figures["max_depth_hits"]:
+        yield Finding(
+            True,
+            f"{count} draws reached the maximum tree depth",
+            "Some parameters trade off almost exactly. Fix one of them, or tune for longer.",
+        )
+
+
+def _group_findings(group: pd.DataFrame, chains: int) -> Iterator[Finding]:
+    if chains < 2:
+        yield Finding(True, "one chain cannot show convergence", "Use chains=4.")
+    elif len(bad := group[~(group["r_hat"] <= GROUP_RHAT)]):
+        names = listed(bad["parameter"])
+        headline = f"the chains disagree on {names} (R-hat up to {bad['r_hat'].max():.3f})"
+        yield Finding(True, headline, f"R-hat should be at most {GROUP_RHAT}. {_LONGER}")
+    if len(bad := group[~(group["ess_bulk"] >= GROUP_ESS)]):
+        names = listed(bad["parameter"])
+        headline = f"too few effective draws of {names} (down to {bad['ess_bulk'].min():.0f})"
+        yield Finding(True, headline, f"Bulk ESS should be at least {GROUP_ESS}. {_LONGER}")
+
+
+def _subject_findings(subjects: pd.DataFrame) -> Iterator[Finding]:
+    bad = subjects[subjects["r_hat"] > SUBJECT_RHAT].sort_values("r_hat", ascending=False)
+    if len(bad):
+        places = bad.groupby("subject", sort=False)["parameter"].agg(", ".join)
+        names = listed(f"{subject} ({parameters})" for subject, parameters in places.items())
+        yield Finding(
+            bool(len(bad) > SUBJECT_SHARE * len(subjects) or np.max(bad["r_hat"]) > 1.2),
+            f"the chains disagree on subject {names}, with R-hat up to {bad['r_hat'].max():.2f}",
+            f"Do not interpret these values yet, and keep the subjects in. {_LONGER}",
+            tuple(places.index),
+        )

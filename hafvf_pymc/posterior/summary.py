@@ -1,0 +1,84 @@
+"""Tables of estimates, with the convergence figures of each."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from hafvf_pymc._util.threads import ignoring
+
+if TYPE_CHECKING:
+    from hafvf_pymc.api.fit import Fit
+    from hafvf_pymc.model.spec import Model
+
+FORMATS: dict[str, Any] = {
+    "float_format": lambda x: f"{x:.0f}" if 100 <= abs(x) < 1e7 else f"{x:#.3g}",
+    "formatters": {"r_hat": "{:.3f}".format},  # its limit is 1.01
+    "na_rep": "",
+}
+_PARTS = ("", "_group", "_sd", "_effect", "_slope", "_slope_sd")
+_FEWEST_DRAWS = 4  # for ArviZ's R-hat and ESS
+
+
+def reported_draws(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+    """A row that names each reported number, and the draws of all: (number, chain, draw).
+
+    `subject` is None for a number of the group level.
+    """
+    labels, draws = [], []
+    for parameter in model._tiers:
+        for part in _PARTS:
+            if (name := parameter + part) not in posterior or (part and name in model._tiers):
+                continue
+            variable = posterior[name].transpose(..., "chain", "draw")
+            dims = variable.dims[:-2]
+            axes = [variable[dim].to_numpy() for dim in dims]
+            for index in np.ndindex(variable.shape[:-2]):
+                place = {dim: str(axis[i]) for dim, axis, i in zip(dims, axes, index, strict=True)}
+                subject = place.pop("subject", None)
+                label = name + "".join(f"[{term}]" for term in place.values())
+                labels.append((label, parameter, part, subject))
+            draws.append(variable.to_numpy().reshape(-1, *variable.shape[-2:]))
+    table = pd.DataFrame(labels, columns=["parameter", "of", "part", "subject"], dtype=object)
+    return table, np.concatenate(draws)
+
+
+def convergence(draws: np.ndarray, tail: bool = True) -> pd.DataFrame:
+    """Rank-normalised R-hat and the bulk and tail ESS; NaN where there are too few draws."""
+    table = pd.DataFrame(np.nan, range(len(draws)), ["r_hat", "ess_bulk", "ess_tail"])
+    if len(draws) and draws.shape[2] >= _FEWEST_DRAWS:
+        with ignoring(RuntimeWarning):  # a chain that never moved
+            table["ess_bulk"] = array_stats.ess(draws, method="bulk")
+            if tail:
+                table["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+            if draws.shape[1] > 1:
+                table["r_hat"] = array_stats.rhat(draws)
+    return table
+
+
+def summarise(fit: "Fit", level: str, prob: float) -> pd.DataFrame:
+    labels, draws = reported_draws(fit.model, fit._posterior)
+    wanted = labels["subject"].isna().to_numpy() == (level == "group")
+    if not wanted.any() or len(fit.model.trials.subjects) == 1:
+        wanted = np.ones(len(labels), bool)
+    labels, draws = labels[wanted].reset_index(drop=True), draws[wanted]
+    flat = draws.reshape(len(draws), -1)
+
+    if fit.run["method"] == "map":
+        table = pd.DataFrame({"mode": flat[:, 0]})
+    else:
+        lower, median, upper = np.quantile(flat, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1)
+        estimates = {"mean": flat.mean(axis=1), "sd": flat.std(axis=1), "median": median}
+        table = pd.DataFrame(estimates | {"lower": lower, "upper": upper})
+        if (signed := labels["part"].isin(["_effect", "_slope"])).any():
+            positive = (flat > 0).mean(axis=1)
+            table["p_direction"] = np.where(signed, np.maximum(positive, 1 - positive), np.nan)
+    if fit.approximate:
+        table["approximate"] = fit.run["method"]
+    else:
+        table = table.join(convergence(draws))
+    by_subject = level == "subject" or labels["subject"].nunique() > 1
+    keys = ["parameter", "subject"] if by_subject else ["parameter"]
+    return labels[keys].join(table).set_index(keys)

@@ -1,0 +1,162 @@
+"""Kernel memory: runs of `Lanes` cells, read and written as named tuples (records)."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hafvf_pymc.simd.lanes import VECTOR, WIDTH, Lanes, inlined, lanes, select, spread
+
+type Cells = Any  # cells[i] is a Lanes
+
+cells_type = types.CPointer(lanes)
+
+
+@intrinsic
+def aligned_cells(typing: Any, array: Any) -> Any:
+    """The cells of a float array, which loses up to one cell to alignment."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        size = ir.IntType(64)(8 * WIDTH)
+        end = builder.add(builder.ptrtoint(data, size.type), size.type(8 * WIDTH - 1))
+        return builder.inttoptr(builder.and_(end, builder.neg(size)), VECTOR.as_pointer())
+
+    return cells_type(array), emit
+
+
+@intrinsic
+def after(typing: Any, cells: Any, offset: Any) -> Any:
+    """The cells from `offset` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.gep(values[0], [values[1]])
+
+    return cells(cells, types.intp), emit
+
+
+@intrinsic
+def numbers(typing: Any, cells: Any) -> Any:
+    """The same memory, one float at a time."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(cells), emit
+
+
+@intrinsic
+def move_vector(typing: Any, source: Any, target: Any) -> Any:
+    """Copy one vector of floats, aligned or not."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        origin, destination = (builder.bitcast(each, VECTOR.as_pointer()) for each in values)
+        builder.store(builder.load(origin, align=8), destination, align=8)
+
+    return types.void(source, target), emit
+
+
+@intrinsic
+def read(typing: Any, cells: Any, offset: Any, kind: Any) -> Any:
+    """The record of class `kind` that starts at `offset`."""
+    record = types.NamedUniTuple(lanes, len(kind.instance_class._fields), kind.instance_class)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = builder.gep(values[0], [values[1]])
+        fields = [builder.load(cgutils.gep(builder, start, i)) for i in range(record.count)]
+        return cgutils.pack_array(builder, fields)
+
+    return record(cells, types.intp, kind), emit
+
+
+@intrinsic
+def write(typing: Any, cells: Any, offset: Any, record: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = builder.gep(values[0], [values[1]])
+        for i, field in enumerate(cgutils.unpack_tuple(builder, values[2])):
+            builder.store(field, cgutils.gep(builder, start, i))
+
+    return types.void(cells, types.intp, record), emit
+
+
+def _fieldwise(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Emit `combine` on each field of the records, with any plain lanes passed to all."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        count = signature.return_type.count
+        columns = [
+            [value] * count if kind == lanes else cgutils.unpack_tuple(builder, value)
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        fields = [combine(builder, *each) for each in zip(*columns, strict=True)]
+        return cgutils.pack_array(builder, fields)
+
+    return emit
+
+
+@intrinsic
+def add(typing: Any, a: Any, b: Any) -> Any:
+    return a(a, b), _fieldwise(lambda builder, x, y: builder.fadd(x, y, flags=("contract",)))
+
+
+@intrinsic
+def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    return yes(lanes, yes, no), _fieldwise(select)
+
+
+@intrinsic
+def zeros_like(typing: Any, record: Any) -> Any:
+    return record(record), _fieldwise(lambda builder, x: VECTOR(None))
+
+
+@inlined
+def accumulate(cells: Cells, offset: int, record: Any, kind: Any) -> None:
+    write(cells, offset, add(read(cells, offset, kind), record))
+
+
+@inlined
+def clear(cells: Cells, count: int) -> None:
+    for i in range(count):
+        cells[i] = spread(0.0)
+
+
+@inlined
+def copy(source: Cells, target: Cells, count: int) -> None:
+    for i in range(count):
+        target[i] = source[i]
+
+
+# In the four functions below each lane names, in `which`, one of `count` consecutive records, or
+# none with −1.
+@inlined
+def gather(cells: Cells, count: int, which: Lanes, kind: Any) -> Any:
+    """Each lane's record; the first record where it names none."""
+    found = read(cells, 0, kind)
+    for i in range(1, count):
+        found = choose(which == i, read(cells, i * len(found), kind), found)
+    return found
+
+
+@inlined
+def scatter(cells: Cells, count: int, which: Lanes, record: Any, kind: Any) -> None:
+    for i in range(count):
+        at = i * len(record)
+        write(cells, at, choose(which == i, record, read(cells, at, kind)))
+
+
+@inlined
+def scatter_add(cells: Cells, count: int, which: Lanes, record: Any, kind: Any) -> None:
+    """The adjoint of `gather`."""
+    for i in range(count):
+        accumulate(cells, i * len(record), choose(which == i, record, zeros_like(record)), kind)
+
+
+@inlined
+def take(cells: Cells, count: int, which: Lanes, kind: Any) -> Any:
+    """The adjoint of `scatter`: remove each lane's record and leave zeros."""
+    found = gather(cells, count, which, kind)
+    scatter(cells, count, which, zeros_like(found), kind)
+    return choose(which >= 0.0, found, zeros_like(found))
