@@ -16,7 +16,8 @@ from hafvf_pymc.tables.files.folders import Listing
 from hafvf_pymc.tables.files.grid import FileFormat
 from hafvf_pymc.tables.files.sources import load_table, locate
 from hafvf_pymc.tables.meaning.assemble import Declared, assemble
-from hafvf_pymc.tables.meaning.fillers import doubt_rows
+from hafvf_pymc.tables.meaning.fillers import doubt_rows, doubt_selection
+from hafvf_pymc.tables.meaning.gaps import trial_counter
 from hafvf_pymc.tables.meaning.options import declared_options
 from hafvf_pymc.tables.meaning.participants import join_participants
 from hafvf_pymc.tables.meaning.roles import (
@@ -196,6 +197,8 @@ def read_trials(
     except InputError as error:
         # Rows that are no trials fail in many ways, none of which is the cause.
         raise InputError(f"{error} {fillers}") if fillers else error from None
+    if gaps is None and trial_counter(table, roles, trials) is None:
+        doubt_selection(table, roles, conditions)
     doubts = list(dict.fromkeys(filter(None, [fillers, *table.doubts])))
     for doubt in doubts:
         warnings.warn(doubt, DataWarning, stacklevel=2)

@@ -66,6 +66,26 @@ CHECKS = {
         "'32' is chosen only before or after",
         {"where": {"choice": [1, 2]}},
     ),
+    "a button that opens the task": (
+        study(outcome=np.where(FIRST, np.nan, OUTCOME)),
+        "without an outcome before or after all others, in 2 rows",
+        {"missing": {"outcome": [""]}},
+    ),
+    "a slip of the finger": (
+        study(choice=np.where(ROW == 7, 3, CHOICE)),
+        "'3' is hardly ever chosen, in 1 row .*index 7",
+        {"missing": {"choice": [3]}},
+    ),
+    "a page that was loaded again": (
+        study(subject="anon", trial_index=ROW % 60, time_elapsed=ROW % 60 * 900, go=ROW // 60),
+        "'trial_index' restarts within subject 'anon'",
+        {"subject": ["subject", "go"]},
+    ),
+    "ids beside a counter": (
+        study(trial_index=ROW % 60, run_id=ROW // 60).drop(columns="subject"),
+        "'run_id' changes",
+        {"subject": "run_id"},
+    ),
     "estimates": (
         study(choice=(CHANCE * 50).round() + 10),
         "different numbers.*report='choice'",

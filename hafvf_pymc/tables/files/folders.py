@@ -79,7 +79,8 @@ def _glob(pattern: str) -> list[Path]:
 def _in_folder(folder: Path) -> list[Path]:
     files = [f for f in folder.iterdir() if not f.stem.lower().startswith(("readme", "license"))]
     tables = [file for file in files if file.suffix.lower() in _SUFFIXES]
-    events = [file for file in folder.glob("sub-*/**/*.tsv") if _BIDS_NAME.fullmatch(file.name)]
+    inside = "**/*.tsv" if folder.name.startswith("sub-") else "sub-*/**/*.tsv"
+    events = [file for file in folder.glob(inside) if _BIDS_NAME.fullmatch(file.name)]
     described = (folder / "dataset_description.json").exists()
     if events and (described or all(file.stem == "participants" for file in tables)):
         return events

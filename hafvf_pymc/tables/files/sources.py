@@ -31,7 +31,10 @@ _FOREIGN = {
     b"$FL2": "an SPSS file. End its name in .sav",
     b"MATLAB ": "a MATLAB file. In MATLAB, make a table with one row per trial and export it: "
     "writetable(table(subject, choice, outcome), 'trials.csv')",
-    "\ufeff***".encode("utf-16-le"): "E-Prime's raw log. In E-DataAid, export the data as text",
+    **dict.fromkeys(
+        ("\ufeff***".encode("utf-16-le"), b"*** Head"),
+        "E-Prime's raw log. In E-DataAid, export the data as text",
+    ),
     **dict.fromkeys((b'[{"', b"[\n", b"[\r\n"), f"JSON. {_SAVE}"),
 }
 
@@ -96,6 +99,8 @@ def _read_file(path: Path, name: str, file_format: FileFormat) -> Table:
             )
         if path.suffix.lower() in PROGRAMS:
             return _from_file(read_statistical(path, name, file_format.sheet), name, file_format)
+        if path.suffix.lower().startswith((".edat", ".emrg")):
+            raise InputError(f"{name} is E-Prime's own format. In E-DataAid, export it as text.")
         with path.open("rb") as file:
             start = file.read(8)
         for signature, kind in _FOREIGN.items():
@@ -209,9 +214,12 @@ def _align_headers(tables: list[Table], expected: set[str]) -> None:
             for key, header in zip(keys, table.headers, strict=True)
         )
     needed = [header for key, header in spelling.items() if key in expected - _OPTIONAL]
-    for table in tables:
-        if lacking := [header for header in needed if header not in table.headers]:
-            raise InputError(
-                f"{table.name} has no column {listed(lacking)}, as other files do. "
-                "Add it, or leave the file out with a pattern such as 'sub-*.csv'."
-            )
+    if short := [table for table in tables if not set(needed) <= set(table.headers)]:
+        lacking = [header for header in needed if header not in short[0].headers]
+        raise InputError(
+            f"{short[0].name} has no column {listed(lacking)}, as other files do. "
+            + f"Columns are also absent from {listed([t.name for t in short[1:]], 30)}. "
+            * (len(short) > 1)
+            + "Add what is absent. Or, if a run was abandoned, move its file out of the folder, "
+            "or leave it out with a pattern such as 'sub-*.csv'."
+        )

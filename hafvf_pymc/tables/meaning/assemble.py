@@ -60,7 +60,7 @@ def assemble(table: Table, roles: Roles, declared: Declared) -> Trials:
         "second_choice": choices.second,
     }
     ordered: dict[str, Any] = {k: v[order] for k, v in by_row.items() if v is not None}
-    doubt_unpaid(table, roles, choices, outcomes)
+    doubt_unpaid(table, roles, choices, outcomes, who)
     if not declared.options:
         doubt_options(table, roles, choices, outcomes, who)
     trials = Trials(

@@ -10,6 +10,7 @@ from hafvf_pymc._util.labels import header_key
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles
 from hafvf_pymc.tables.meaning.selection import values_of
+from hafvf_pymc.tables.meaning.subjects import subject_ids
 
 _PRACTICE = re.compile(r"prac(?!tit)|tutorial|warm.?up|^demo$|^example|übung|oefen", re.IGNORECASE)
 _PRACTICE_FLAG = re.compile(r"(is)?practi[cs]e(trials?|block)?")
@@ -18,6 +19,7 @@ _MISSED = re.compile(
     r"time.?(d.?)?(out|limit)|slow|miss|no.?resp|\blate|omi[st]|invalid|abort|^(none|\W+)$",
     re.IGNORECASE,
 )
+_NO_ANSWER = re.compile(r"miss(ed)?|timed?.?out|too.?slow|no.?resp(onse)?", re.IGNORECASE).fullmatch
 _KIND = re.compile(r"task|type|screen|phase|event|display|running|proc|part$|stage|sender")
 _SAMPLE = 5000
 
@@ -67,6 +69,28 @@ def doubt_rows(
             f"missing={{{choice!r}: ['']}}."
         )
     return None
+
+
+def doubt_selection(table: Table, roles: Roles, selected_by: Iterable[str]) -> None:
+    """Warn if `where` picks rows by the answer, and so skips trials that have none."""
+    if table.whole is None or table.positions is None:
+        return
+    answers = {c for role in ("choice", "outcome", "rt") for c in roles.columns.get(role, ())}
+    who = pd.factorize(subject_ids(table, roles.columns.get("subject", ())))[0]
+    steps = pd.Series(table.positions).groupby(who).diff()
+    usual = steps.mode().min()
+    # A skipped trial takes as many rows as any other.
+    after_skip = (steps > usual) & (steps % usual == 0)
+    for column in (table.require(name, "where") for name in selected_by):
+        left_out = set(values_of(table.whole, column)) - set(values_of(table, column))
+        by_answer = column in answers or (len(left_out) <= 30 and any(map(_NO_ANSWER, left_out)))
+        if by_answer and after_skip.any():
+            table.doubts.append(
+                f"Selecting by {column!r} seems to drop missed trials, so that no time passes "
+                f"there: rows are skipped just before {table.rows(after_skip)}. Select by a column "
+                'that marks the missed trials too, or pass gaps="ignore".'
+            )
+            return
 
 
 def _idle(table: Table, roles: Roles, missed: np.ndarray, options: tuple[str, ...]) -> np.ndarray:
@@ -125,8 +149,9 @@ def _by_value(
         practice += list(labels[training].unique()) if training.mean() < 0.25 else []
     if not practice and not any(re.match(r"[^\W\d]", value) for value in values):
         return None
-    always_idle = pd.Series(idle).groupby(labels).all()
-    fillers = [value for value in values if always_idle[value] and not _MISSED.search(value)]
+    # Screens without a tag include a few that are answered, such as a survey.
+    share = pd.Series(idle).groupby(labels).mean()
+    fillers = [v for v in values if share[v] >= (1 if v else 0.8) and not _MISSED.search(v)]
     kept = [value or "empty" for value in values if value not in (*practice, *fillers)]
     # A column such as "correct key" is empty on real missed trials too.
     # Every subject sees each kind of screen, whereas a rare condition may be missed by chance.

@@ -23,7 +23,7 @@ _RESPONSES = ("choice", "state", "second_choice", "outcome", "payoffs", "rt", "r
 
 def settle_gaps(table: Table, roles: Roles, trials: Trials, order: np.ndarray, gaps: Any) -> Trials:
     """`order` gives the row of `table` that each trial came from."""
-    column = _counter(table, roles, trials)
+    column = trial_counter(table, roles, trials)
     if column is None and gaps == "missed":
         raise InputError('gaps="missed" needs the trials\' numbers. Name their column as `trial`.')
     if column is None or gaps == "ignore":
@@ -62,7 +62,8 @@ def settle_gaps(table: Table, roles: Roles, trials: Trials, order: np.ndarray, g
     return trials
 
 
-def _counter(table: Table, roles: Roles, trials: Trials) -> str | None:
+def trial_counter(table: Table, roles: Roles, trials: Trials) -> str | None:
+    """The column that numbers the trials, whether or not it was named."""
     names = list(roles.columns.get("trial", ())[-1:])
     if not names and roles.is_open("trial"):
         names = [name for name in table.headers if _COUNTER.fullmatch(header_key(name))]

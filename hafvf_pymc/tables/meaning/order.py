@@ -198,6 +198,8 @@ def _marks(table: Table, column: str, kind: str, order: np.ndarray) -> np.ndarra
     labels = table.labels(column, keep=("none", "None", "NONE"))
     if kind == "label":
         table.refuse(column, labels == "", "names no block. Give every row its block's label")
+        if table.bids and column == "run" and table.file is not None:
+            labels = labels + table.file  # each session has its own run 1
         marks, note = _changes(labels[order]), f"Learning restarts where {column!r} changes."
     else:
         flags = table.require_flags(column, "is not a flag. Use 1 for a first trial, else 0")

@@ -67,7 +67,10 @@ def _check_ids(table: Table, column: str) -> None:
     ids = table.text(column)
     series = pd.Series(ids)
     absent = series.isin(["", *table.codes.get(column, ())])
-    table.refuse(column, absent.to_numpy(), "names no subject. Fill it in, or delete the row")
+    other = "" if table.file is None else ", or pass subject='file' if each file is one subject's"
+    table.refuse(
+        column, absent.to_numpy(), f"names no subject. Fill it in, or delete the row{other}"
+    )
     counts = series.value_counts(sort=False)
     for label, count in counts.items():
         if count == 1 and _SUMMARY.fullmatch(label):
@@ -108,10 +111,13 @@ def _doubt_joined_files(
 def _doubt_merged(table: Table, roles: Roles, subject: np.ndarray, labels: np.ndarray) -> None:
     """Several people read as one: something about the person changes within a subject."""
     unnamed = "subject" not in roles.columns
-    for column in table.headers:
+    # A column of ids says more than a counter that restarts, so counters come last.
+    for column in sorted(table.headers, key=lambda name: header_key(name).startswith("trial")):
         key = header_key(column)
         likely = unnamed and SUBJECT_LIKE.fullmatch(key)
-        loosely = unnamed and table.file is None and _ID_OR_COUNTER.fullmatch(column)
+        loosely = unnamed and table.file is None and bool(_ID_OR_COUNTER.fullmatch(column))
+        # jsPsych counts on through all blocks, until the page is loaded again.
+        loosely |= column == "trial_index" and "time_elapsed" in table.headers
         if column in roles.used() or not (
             likely or loosely or _PERSON.fullmatch(key) or _TRAIT.fullmatch(key)
         ):

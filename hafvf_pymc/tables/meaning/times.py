@@ -18,6 +18,9 @@ _POSSIBLE = {"s": (0.0, 100.0), "ms": (10.0, np.inf)}
 def read_times(
     table: Table, column: str, unit: str | None, answered: np.ndarray, subject: np.ndarray
 ) -> np.ndarray:
+    cells = table.cells[column]
+    if isinstance(cells.dtype, pd.StringDtype):  # PsychoPy can write a time as a list: [0.52]
+        table.cells[column] = cells.str.replace(r"^\[([\d.]+)\]$", r"\1", regex=True)
     times = table.numbers(column, answered)
     table.refuse(
         column, times < 0, "is a negative time. Correct it, or list it in `missing` if it is a code"

@@ -9,14 +9,18 @@ from hafvf_pymc.tables.meaning.options import Choices
 from hafvf_pymc.tables.meaning.roles import Roles
 
 
-def doubt_unpaid(table: Table, roles: Roles, choices: Choices, outcomes: np.ndarray) -> None:
-    """Warn of far fewer outcomes than choices."""
+def doubt_unpaid(
+    table: Table, roles: Roles, choices: Choices, outcomes: np.ndarray, subject: np.ndarray
+) -> None:
+    """Warn of far fewer outcomes than choices, or of none for a button that opens the task."""
     columns = roles.columns.get("outcome") or roles.columns["payoffs"]
     made = choices.paid >= 0
     unpaid = made & np.isnan(outcomes).all(axis=1)
     # If every outcome is the same, the empty cells are probably the other one.
     share = 0.1 if np.nanmin(outcomes) == np.nanmax(outcomes) else 0.5
-    if unpaid.sum() >= max(5, share * made.sum()) and "" not in table.codes.get(columns[0], ()):
+    if "" in table.codes.get(columns[0], ()):
+        return
+    if unpaid.sum() >= max(5, share * made.sum()):
         table.doubts.append(
             f"Only {made.sum() - unpaid.sum():,} of {made.sum():,} choices have an outcome in "
             f"{listed(columns)}, so nothing is learned from {table.rows(unpaid)}."
@@ -25,6 +29,14 @@ def doubt_unpaid(table: Table, roles: Roles, choices: Choices, outcomes: np.ndar
                 or " If an empty cell means no reward, write 0. If nothing was shown, pass "
                 f"missing={{{columns[0]!r}: ['']}}."
             )
+        )
+    elif _only_at_the_ends(unpaid, made & ~unpaid, subject) and (
+        set(choices.paid[unpaid]) <= set(choices.paid[made & ~unpaid])  # else see doubt_options
+    ):
+        table.doubts.append(
+            f"Every subject has choices without an outcome before or after all others, in "
+            f"{table.rows(unpaid)}. If they are no trials, leave them out with `where`; otherwise "
+            f"pass missing={{{columns[0]!r}: ['']}}."
         )
 
 
@@ -62,9 +74,17 @@ def doubt_options(
         return
     paid = outcomes[np.arange(len(table)), choices.first]
     made = choices.first >= 0
+    counts = np.bincount(choices.first[made], minlength=len(options))
     for i, label in enumerate(options):
         rows, others = choices.first == i, made & (choices.first != i)
-        if rows.any() and others.any() and (sign := _sign(label, rows, others, paid, subject)):
+        if not (rows.any() and others.any()):
+            continue
+        sign = _sign(label, rows, others, paid, subject)
+        rivals = np.delete(counts, i)
+        # A slip of the finger would be on offer on every trial of every subject.
+        if len(rivals) > 1 and 30 * counts[i] < rivals.min() and "offered" not in roles.columns:
+            sign = sign or "is hardly ever chosen"
+        if sign:
             table.doubts.append(
                 f"Column {column!r}: the option {label!r} {sign}, in {table.rows(rows)}. If it "
                 f"marks a missed trial, pass missing={{{column!r}: [{label!r}]}}; if those rows "
@@ -85,9 +105,14 @@ def _sign(
     constant = (paid[rows] == usual).all() and (paid[others] == usual).mean() ** rows.sum() < 0.01
     if label in ("0", "-1") and constant and rows.sum() < others.sum() / 2:
         return f"always has the outcome {usual:g}"
+    if _only_at_the_ends(rows, others, subject):
+        return "is chosen only before or after all other choices"
+    return None
+
+
+def _only_at_the_ends(rows: np.ndarray, others: np.ndarray, subject: np.ndarray) -> bool:
+    """Whether every subject has a few of `rows`, and none of them among the `others`."""
     passed = pd.Series(others).groupby(subject)
     before, total = passed.cumsum()[rows], passed.transform("sum")[rows]
     everyone = len(np.unique(subject[rows])) == subject.max() + 1 > 1
-    if everyone and rows.sum() < others.sum() / 4 and ((before == 0) | (before == total)).all():
-        return "is chosen only before or after all other choices"
-    return None
+    return everyone and rows.sum() < others.sum() / 4 and all((before == 0) | (before == total))
