@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 import pandas as pd
 
 from hafvf_pymc.core.units import Units
-from hafvf_pymc.model.hierarchy import Tier
 from hafvf_pymc.model.priors import Settled
+from hafvf_pymc.model.tier import Tier
 
 _COLUMNS = ["pooling", "prior", "link", "bounds", "effects", "meaning"]
 _REACH = 1.645  # sds to each end of a 90% interval

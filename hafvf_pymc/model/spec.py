@@ -22,10 +22,10 @@ from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.distributions import check_distribution
 from hafvf_pymc.model.effects import Design, parse_effects
 from hafvf_pymc.model.graph import build_pymc_model, draw_prior
-from hafvf_pymc.model.hierarchy import Tier
 from hafvf_pymc.model.observations import Observations, episode_subjects
 from hafvf_pymc.model.prior_table import prior_table
 from hafvf_pymc.model.priors import Settled, settle
+from hafvf_pymc.model.tier import Tier
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.responses.softmax import Softmax
 

@@ -15,7 +15,7 @@ from pytensor.graph import vectorize_graph
 from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.model.graph import build_pymc_model
-from hafvf_pymc.model.hierarchy import Tier
+from hafvf_pymc.model.tier import Tier
 
 if TYPE_CHECKING:
     from hafvf_pymc.model.spec import Model
