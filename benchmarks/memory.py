@@ -8,6 +8,8 @@ import real_fits
 import xarray as xr
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
+from hafvf_pymc.posterior.record import as_idata
 
 DRAWS = 2000
 
@@ -22,11 +24,11 @@ def main() -> None:
     warnings.simplefilter("ignore")  # the chains are far too short to converge
     print("| after | peak so far, GB |\n| --- | --- |")
     # Memory depends on the number of draws and not on their values, so the prior's will do.
-    draws = model._prior_samples(DRAWS, 0).rename(sample="draw").expand_dims(chain=[0])
+    draws = draw_prior(model, DRAWS, 0).rename(sample="draw").expand_dims(chain=[0])
     quiet = {"diverging": False, "maxdepth_reached": False, "n_steps": 1}
     statistics = xr.Dataset({name: ("draw", [value]) for name, value in quiet.items()})
     groups = {"posterior": draws, "sample_stats": statistics}
-    fit = hv.Fit._assemble(model, groups, {"method": "nuts", "interrupted": False})
+    fit = hv.Fit(model, as_idata(model, groups, {"method": "nuts", "interrupted": False}))
     fit.summary(), fit.summary("subject"), fit.trajectories()
     report(f"summaries and trajectories, {DRAWS:,} draws")
     fit.loo(), fit.posterior_predictive(draws=None)

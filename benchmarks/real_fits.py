@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import hafvf_pymc as hv
+from hafvf_pymc.posterior.diagnostics import sampling_problems, sampling_report
 
 MODELS = Path(__file__).parents[1] / "models"
 TABLES = {
@@ -60,7 +61,7 @@ def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.F
 
 
 def diagnostics(fit: hv.Fit) -> dict[str, str]:
-    figures = fit._sampling_report[1]
+    figures = sampling_report(fit)[1]
     return {
         "draws": f"{fit.run['chains']} × {fit.run['draws']}",
         "CPU min": f"{fit.run['cpu_seconds'] / 60:.1f}",
@@ -70,7 +71,7 @@ def diagnostics(fit: hv.Fit) -> dict[str, str]:
         "group R-hat": f"{figures['group_r_hat']:.3f}",
         "group ESS": f"{figures['group_ess']:.0f}",
         "subjects' R-hat ≤ 1.05": f"{figures['subject_share_converged']:.1%}",
-        "meets all": "no" if fit._sampling_problems() else "yes",
+        "meets all": "no" if sampling_problems(fit) else "yes",
     }
 
 

@@ -88,7 +88,10 @@ def in_jax(which: str, model: hv.Model, python: str, stack: ExitStack) -> Conten
         outcomes=trials.outcomes.reshape(subjects, -1),
         reports=trials.report.reshape(subjects, -1),
         limits=model.response.limits,
-        **{name: v.reshape(subjects, -1)[:, 0] for name, v in model._values(sample).items()},
+        **{
+            name: v.reshape(subjects, -1)[:, 0]
+            for name, v in model.hierarchy.entries(sample).items()
+        },
     )
     command = [python, Path(__file__).with_name("speed_rivals.py"), which, path]
     worker = stack.enter_context(

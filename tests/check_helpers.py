@@ -6,10 +6,11 @@ import xarray as xr
 from helpers import fit_from_draws
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 
 
 def stand_in(model, draws=40, chains=2):
-    return fit_from_draws(model, model._prior_samples(draws, 0), chains)
+    return fit_from_draws(model, draw_prior(model, draws, 0), chains)
 
 
 def with_predictions(model, predicted, history=None):

@@ -6,6 +6,8 @@ import xarray as xr
 
 import hafvf_pymc as hv
 from hafvf_pymc._util.eager import EAGER
+from hafvf_pymc.model.graph import draw_prior
+from hafvf_pymc.posterior.record import as_idata
 
 
 def fit_from_draws(model, samples, chains=2):
@@ -28,14 +30,16 @@ def fit_from_draws(model, samples, chains=2):
     record |= {"chains": chains, "draws": shape[1], "tune": 1, "cores": 1, "target_accept": 0.85}
     record |= {"extra_tune": 0, "restarts": 0, "final_target_accept": 0.85}
     record |= {"until_converged": False, "seconds": 0.0, "versions": {"hafvf_pymc": hv.__version__}}
-    return hv.Fit._assemble(model, {"posterior": posterior, "sample_stats": statistics}, record)
+    return hv.Fit(
+        model, as_idata(model, {"posterior": posterior, "sample_stats": statistics}, record)
+    )
 
 
 def fit_without_sampling(model, settings):
     """Stands in for the sampler with draws from the prior, for tests of what surrounds a fit."""
     chains, draws = (2, 50) if settings.method == "nuts" else (1, 100)
     count = 1 if settings.method == "map" else chains * draws
-    samples = model._prior_samples(count, settings.random_seed)
+    samples = draw_prior(model, count, settings.random_seed)
     idata = fit_from_draws(model, samples, chains).idata
     return {name: idata[name].to_dataset() for name in ("posterior", "sample_stats")}, {}
 

@@ -9,12 +9,13 @@ import pytest
 from helpers import fit_from_draws
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
 DELTA = hv.RescorlaWagner()
 PRIOR = {"mu0": 0, "kappa0": 1, "alpha0": 3, "beta0": 1, "phi0": (5, 2)}
 CALLS = {
-    "log_likelihood": lambda fit, i: log_likelihood(fit.model, fit._samples(2 + i)),
+    "log_likelihood": lambda fit, i: log_likelihood(fit.model, fit.samples(2 + i)),
     "trajectories": lambda fit, i: fit.trajectories(draws=2 + i)["value"],
     "filter": lambda fit, i: hv.HAFVF().filter(np.sin(np.arange(30.0 + i)), **PRIOR)["value"],
     "simulate": lambda fit, i: hv.simulate("reversal", DELTA, subjects=2, trials=9, random_seed=i)[
@@ -35,7 +36,7 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_threads_do_not_disturb_each_other(name, study_trials):
     model = hv.Model(study_trials, DELTA)
-    fit = fit_from_draws(model, model._prior_samples(50, 0))
+    fit = fit_from_draws(model, draw_prior(model, 50, 0))
 
     def call(i):
         return np.asarray(CALLS[name](fit, i % 4))

@@ -36,3 +36,9 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
     if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
         span = f" from {low:g} " + ("up" if math.isinf(high) else f"to {high:g}")
         raise InputError(f"{name} is {value!r}. Give a number{span * math.isfinite(low)}.")
+
+
+def check_probability(prob: float) -> float:
+    if not (isinstance(prob, Real) and 0 < prob < 1):
+        raise InputError(f"prob is {prob!r}. Give the interval's mass, such as 0.9.")
+    return prob

@@ -15,8 +15,8 @@ from hafvf_pymc.tables.read import read_trials
 
 if TYPE_CHECKING:
     from hafvf_pymc.api.fit import Fit
+    from hafvf_pymc.api.model import Model
     from hafvf_pymc.learners.base import Learner
-    from hafvf_pymc.model.spec import Model
     from hafvf_pymc.responses.base import Response
 
 _SELECTION = ("include", "exclude", "first", "per")
@@ -96,13 +96,13 @@ class Analysis:
 
     def model(self, source: Any) -> "Model":
         """The model of those trials. Every setting is checked, and nothing is compiled."""
-        from hafvf_pymc.model.spec import Model
+        from hafvf_pymc.api.model import Model
 
         trials = self.trials(source)
         check_keywords("key of [sampling]", self.sampling, Model.fit)
         return Model(
             trials,
-            *self._components(),
+            *self.components(),
             priors=self.priors,
             effects=self.effects,
             outcome_scale=self.outcome_scale,
@@ -113,7 +113,8 @@ class Analysis:
         """Fit the model. Keywords of `Model.fit` replace those of the analysis."""
         return self.model(source).fit(**{**self.sampling, **sampling})
 
-    def _components(self) -> tuple["Learner", "Response"]:
+    def components(self) -> tuple["Learner", "Response"]:
+        """The learner and the response that the settings name."""
         from hafvf_pymc.learners.base import Learner
         from hafvf_pymc.responses.base import Response
 

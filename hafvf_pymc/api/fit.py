@@ -1,34 +1,23 @@
 """`Fit`: a model with its posterior draws, and everything that can be asked of them."""
 
-import hashlib
-import json
 import os
-from collections.abc import Callable, Mapping
 from html import escape
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_stats.utils import ELPDData
 
-from hafvf_pymc._util.arguments import check_choice, check_count
-from hafvf_pymc._util.threads import exclusive
-from hafvf_pymc.core.findings import Finding
-from hafvf_pymc.core.places import trial_numbers
-from hafvf_pymc.errors import InputError
-from hafvf_pymc.model.graph import observed_dims
-from hafvf_pymc.model.replay import as_samples
+from hafvf_pymc._util.arguments import check_choice, check_probability
+from hafvf_pymc.checks import predictive
+from hafvf_pymc.comparison.loo import loo
+from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.trajectories import trajectories
 from hafvf_pymc.posterior import diagnostics, storage, summary
-
-if TYPE_CHECKING:
-    from arviz_stats.utils import ELPDData
-
-    from hafvf_pymc.model.spec import Model
+from hafvf_pymc.posterior.record import Posterior
 
 
-class Fit:
+class Fit[M: ModelSpec](Posterior):
     """The result of `Model.fit`, or of `load`.
 
     Attributes:
@@ -36,28 +25,10 @@ class Fit:
         idata: an ordinary ArviZ DataTree. Its `constant_data` says whose each observation is.
     """
 
-    def __init__(self, model: "Model", idata: xr.DataTree) -> None:
-        self.model = model
-        self.idata = idata
-        self._remembered: dict[str, tuple[Any, Any]] = {}
+    model: M
 
-    @classmethod
-    def _assemble(
-        cls, model: "Model", groups: Mapping[str, xr.Dataset], record: Mapping[str, Any]
-    ) -> "Fit":
-        idata = xr.DataTree.from_dict({**groups, **observation_groups(model)})
-        idata.attrs["hafvf_run"] = json.dumps(record)
-        return cls(model, idata)
-
-    @property
-    def run(self) -> dict[str, Any]:
-        """How it was made: the settings, the seed, the seconds taken and the versions."""
-        return json.loads(self.idata.attrs["hafvf_run"])
-
-    @property
-    def approximate(self) -> bool:
-        """Whether this is a first look by "map" or "laplace", not a posterior to report."""
-        return self.run["method"] != "nuts"
+    def __init__(self, model: M, idata: xr.DataTree) -> None:
+        super().__init__(model, idata)
 
     def summary(
         self, level: Literal["group", "subject"] = "group", *, prob: float = 0.9
@@ -70,7 +41,7 @@ class Fit:
         as that of one subject, always gives the latter.
         """
         check_choice("level", level, ("group", "subject"))
-        return summary.summarise(self, level, _probability(prob))
+        return summary.summarise(self, level, check_probability(prob))
 
     def diagnose(self) -> diagnostics.Diagnosis:
         """What is wrong, if anything, for which subjects, and what to try. Print it."""
@@ -86,7 +57,9 @@ class Fit:
         chosen option; "all" gives a row for every option. `trial` is as in the input.
         """
         check_choice("options", options, ("chosen", "all"))
-        return trajectories(self.model, self._samples(draws), options == "all", _probability(prob))
+        return trajectories(
+            self.model, self.samples(draws), options == "all", check_probability(prob)
+        )
 
     def posterior_predictive(
         self,
@@ -106,9 +79,9 @@ class Fit:
             draws: about how many posterior draws to use, evenly from each chain; None for all.
             task: from `hv.tasks`, to say what options pay if the trials have no `payoffs`.
         """
-        from hafvf_pymc.checks.predictive import posterior_groups, store
-
-        return store(self, posterior_groups(self, kind, draws, task, random_seed))
+        return predictive.store(
+            self, predictive.posterior_groups(self, kind, draws, task, random_seed)
+        )
 
     def prior_predictive(
         self,
@@ -119,25 +92,23 @@ class Fit:
         random_seed: int | None = None,
     ) -> xr.DataTree:
         """`Model.prior_predictive`, with its groups kept in `idata`, so that they are saved."""
-        from hafvf_pymc.checks.predictive import prior_groups, store
-
-        return store(self, prior_groups(self.model, kind, draws, task, random_seed))
+        return predictive.store(
+            self, predictive.prior_groups(self.model, kind, draws, task, random_seed)
+        )
 
     def report(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write one self-contained HTML page: diagnostics, estimates, checks, LOO and methods."""
-        from hafvf_pymc.report import write_report
+        from hafvf_pymc.report import write_report  # Matplotlib is slow to load
 
         write_report(self, path, overwrite=overwrite)
 
-    def loo(self, *, store: bool = True) -> "ELPDData":
+    def loo(self, *, store: bool = True) -> ELPDData:
         """Leave-one-out cross-validation over single responses, as ArviZ's pointwise result.
 
         Args:
             store: keep the log-likelihood in `idata`, for ArviZ's own functions. It takes 8 bytes
                 for each response and draw, in memory and in a file saved afterwards.
         """
-        from hafvf_pymc.comparison.loo import loo
-
         return loo(self, store)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -148,78 +119,16 @@ class Fit:
         storage.save(self.model, self.idata, path, overwrite)
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.summary().to_string(**summary.FORMATS)}"
+        return f"{self.headline()}\n{self.summary().to_string(**summary.FORMATS)}"
 
     def _repr_html_(self) -> str:
-        lines = "<br>".join(map(escape, self._headline().splitlines()))
+        lines = "<br>".join(map(escape, self.headline().splitlines()))
         return f"<p>{lines}</p>{self.summary().to_html(**summary.FORMATS)}"
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
+        """The model, the size of the run and its verdict."""
         if self.approximate:
-            return f"{self.model._headline()}\nApproximate ({self.run['method']}): a first look."
-        size, problems = self.idata["posterior"].sizes, self._sampling_problems()
+            return f"{self.model.headline()}\nApproximate ({self.run['method']}): a first look."
+        size, problems = self.idata["posterior"].sizes, diagnostics.sampling_problems(self)
         verdict = f"Not to be trusted yet: {'; '.join(problems)}." if problems else "Converged."
-        return f"{self.model._headline()}\n{size['chain']} chains × {size['draw']} draws. {verdict}"
-
-    @property
-    def _posterior(self) -> xr.Dataset:
-        return self.idata.children["posterior"].to_dataset()
-
-    def _digest(self, group: str = "posterior") -> str:
-        """Changes whenever the draws do, as users trim and edit `idata` in place."""
-        digest, node = hashlib.sha256(), self.idata.children.get(group)
-        for name, variable in sorted(node.data_vars.items()) if node is not None else ():
-            digest.update(f"{name}{variable.shape}".encode())
-            if variable.dtype.kind in "biuf":
-                digest.update(np.ascontiguousarray(variable).data)
-        return digest.hexdigest()
-
-    @exclusive()
-    def _remember[T](self, name: str, compute: Callable[[], T]) -> T:
-        """Computed again only once the model, the draws or the record of the run has changed."""
-        state = (self.model, self._digest(), self._digest("sample_stats"), self.run)
-        if name not in self._remembered or self._remembered[name][0] != state:
-            self._remembered[name] = (state, compute())
-        return self._remembered[name][1]
-
-    @property
-    def _sampling_report(self) -> tuple[list[Finding], dict[str, float]]:
-        return self._remember("sampling", lambda: diagnostics.sampling_report(self))
-
-    def _sampling_problems(self) -> list[str]:
-        return [each.headline for each in self._sampling_report[0] if each.serious]
-
-    def _samples(self, count: int | None = None) -> xr.Dataset:
-        """The posterior along one dim `sample`, thinned evenly to `count` draws."""
-        return as_samples(self._posterior, None if count is None else check_count("draws", count))
-
-
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a fit that `Fit.save` wrote. It can do all that a fresh one can."""
-    return Fit(*storage.read(path))
-
-
-def observation_groups(model: "Model") -> dict[str, xr.Dataset]:
-    """ArviZ's `observed_data`, and `constant_data` with each observation's place in the study."""
-    observations, trials, response = model._observations, model.trials, model.response
-    dims = observed_dims(response)
-    coords = {dim: np.asarray(model._coords[dim]) for dim in dims}
-    places = {
-        "obs_subject": np.array(trials.subjects, object)[observations.subject],
-        "obs_trial": trial_numbers(trials)[observations.row],
-        "obs_stage": observations.stage,
-        "obs_row": trials.table.index.to_numpy()[observations.row],
-    }
-    return {
-        "observed_data": xr.Dataset({response.variable: (dims, observations.value)}, coords),
-        "constant_data": xr.Dataset(
-            {name: ("obs", values) for name, values in places.items()},
-            {"obs": coords["obs"], "option": list(trials.options)},
-        ),
-    }
-
-
-def _probability(prob: float) -> float:
-    if not (isinstance(prob, Real) and 0 < prob < 1):
-        raise InputError(f"prob is {prob!r}. Give the interval's mass, such as 0.9.")
-    return prob
+        return f"{self.model.headline()}\n{size['chain']} chains × {size['draw']} draws. {verdict}"

@@ -11,30 +11,19 @@ import pandas as pd
 import xarray as xr
 
 from hafvf_pymc._util.labels import as_text, listed
-from hafvf_pymc.api.fit import Fit
+from hafvf_pymc.checks.predictive import history_of, posterior_groups
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.posterior.record import Posterior
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-type Source = Fit | xr.DataTree
+type Source = Posterior | xr.DataTree
 
 DEFAULT_DRAWS = 400
 _BEHAVIOURAL = ("choice", "second_choice", "state", "outcome", "rt", "report")
-
-
-def history_of(trials: Trials) -> dict[str, np.ndarray]:
-    """For each row, what was done, and the outcome of the option that was taken."""
-    history = {"choice": trials.choice, "state": trials.state, "report": trials.report}
-    taken = trials.choice if trials.second_choice is None else trials.second_choice
-    if len(trials.options) == 1:
-        taken, history["choice"] = np.zeros(len(trials), int), None
-    history["outcome"] = np.where(
-        taken >= 0, trials.outcomes[np.arange(len(trials)), taken], np.nan
-    )
-    return {name: values for name, values in history.items() if values is not None}
 
 
 def subject_index(trials: Trials, subject: object) -> int:
@@ -89,7 +78,7 @@ class Check:
 
     def __init__(self, source: Source, subject: object = None) -> None:
         self.model, self.group, groups = _open(source)
-        self.trials, observations = self.model.trials, self.model._observations
+        self.trials, observations = self.model.trials, self.model.observations
         self.subject = None if subject is None else subject_index(self.trials, subject)
         self._kept: slice | np.ndarray = slice(None)
         if self.subject is not None:
@@ -153,19 +142,17 @@ def _flat(variable: xr.DataArray | xr.DataTree) -> np.ndarray:
     return values.reshape(-1, *values.shape[2:])
 
 
-def _open(source: Source) -> tuple[Model, str, Mapping[str, xr.Dataset | xr.DataTree]]:
-    if isinstance(source, Fit):
+def _open(source: Source) -> tuple[ModelSpec, str, Mapping[str, xr.Dataset | xr.DataTree]]:
+    if isinstance(source, Posterior):
         if "posterior_predictive" in source.idata.children:
             return source.model, "posterior_predictive", source.idata.children
-        from hafvf_pymc.checks.predictive import posterior_groups
-
         groups = posterior_groups(source, "one_step", DEFAULT_DRAWS, None, 0)
         return source.model, "posterior_predictive", groups
     if isinstance(source, xr.DataTree) and "hafvf_model" in source.attrs:
         for group in ("posterior_predictive", "prior_predictive"):
             if group in source.children:
                 trials = Trials.from_datatree(source.children["trials"])
-                model = Model._from_specification(trials, json.loads(source.attrs["hafvf_model"]))
+                model = ModelSpec.from_dict(trials, json.loads(source.attrs["hafvf_model"]))
                 return model, group, source.children
     raise InputError(
         f"Cannot check this {type(source).__name__}. Give the Fit itself, or what "

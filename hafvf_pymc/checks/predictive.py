@@ -2,23 +2,21 @@
 
 import json
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from hafvf_pymc._util.arguments import check_choice, check_count
 from hafvf_pymc._util.threads import exclusive
-from hafvf_pymc.api.fit import Fit, observation_groups
-from hafvf_pymc.checks.behaviour import history_of
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.model.graph import observed_dims
+from hafvf_pymc.model.graph import draw_prior, observed_dims
 from hafvf_pymc.model.replay import as_samples, draw_responses
+from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.posterior.record import Posterior, observation_groups
 from hafvf_pymc.simulation.play import Played, play
 from hafvf_pymc.tasks.base import Task
-
-if TYPE_CHECKING:
-    from hafvf_pymc.model.spec import Model
 
 KINDS = ("one_step", "generative")
 _CELLS = 4_000_000  # trials × options × draws in full precision at a time
@@ -27,10 +25,10 @@ type Groups = dict[str, xr.Dataset]
 
 
 def posterior_groups(
-    fit: Fit, kind: str, draws: int | None, task: Any, random_seed: int | None
+    fit: Posterior, kind: str, draws: int | None, task: Any, random_seed: int | None
 ) -> Groups:
     _check(fit.model, kind, 1 if draws is None else draws, task, random_seed)
-    posterior = fit._posterior
+    posterior = fit.posterior
     chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
     wanted = length if draws is None else math.ceil(draws / chains)
     if length == 1:  # a point estimate plays every replicate
@@ -42,26 +40,26 @@ def posterior_groups(
 
 
 def prior_groups(
-    model: "Model", kind: str, draws: int, task: Any, random_seed: int | None
+    model: ModelSpec, kind: str, draws: int, task: Any, random_seed: int | None
 ) -> Groups:
     _check(model, kind, draws, task, random_seed)
     for_prior, rng = np.random.default_rng(random_seed).spawn(2)
-    samples = model._prior_samples(draws, for_prior)
+    samples = draw_prior(model, draws, for_prior)
     prior = samples.rename(sample="draw").expand_dims(chain=[0]).assign_coords(chain=[0])
     return {"prior": prior, **_predict(model, prior, "prior_predictive", kind, task, rng)}
 
 
-def as_tree(model: "Model", groups: Groups) -> xr.DataTree:
+def as_tree(model: ModelSpec, groups: Groups) -> xr.DataTree:
     """The groups with all that a plot needs, so that the tree can be saved and used alone."""
     tree = xr.DataTree.from_dict(groups | observation_groups(model))
     tree["trials"] = model.trials.to_datatree()
-    specification = model._specification()
+    specification = model.to_dict()
     tree.attrs["hafvf_model"] = json.dumps(specification, default=lambda x: np.asarray(x).tolist())
     return tree
 
 
 @exclusive()
-def store(fit: Fit, groups: Groups) -> xr.DataTree:
+def store(fit: Posterior, groups: Groups) -> xr.DataTree:
     """Put the groups in the fit, in place of an earlier check's, and return them as a tree."""
     for name, group in groups.items():
         if name.endswith("_predictive") and f"{name}_history" in fit.idata.children:
@@ -70,7 +68,19 @@ def store(fit: Fit, groups: Groups) -> xr.DataTree:
     return as_tree(fit.model, groups)
 
 
-def _check(model: "Model", kind: str, draws: Any, task: Any, random_seed: Any) -> None:
+def history_of(trials: Trials) -> dict[str, np.ndarray]:
+    """For each row, what was done, and the outcome of the option that was taken."""
+    history = {"choice": trials.choice, "state": trials.state, "report": trials.report}
+    taken = trials.choice if trials.second_choice is None else trials.second_choice
+    if len(trials.options) == 1:
+        taken, history["choice"] = np.zeros(len(trials), int), None
+    history["outcome"] = np.where(
+        taken >= 0, trials.outcomes[np.arange(len(trials)), taken], np.nan
+    )
+    return {name: values for name, values in history.items() if values is not None}
+
+
+def _check(model: ModelSpec, kind: str, draws: Any, task: Any, random_seed: Any) -> None:
     check_choice("kind of check", kind, KINDS)
     check_count("draws", draws)
     if random_seed is not None:
@@ -90,15 +100,15 @@ def _check(model: "Model", kind: str, draws: Any, task: Any, random_seed: Any) -
         )
 
 
-def can_replay(model: "Model") -> bool:
+def can_replay(model: ModelSpec) -> bool:
     """Whether the table alone lets agents play the task again."""
     return model.trials.payoffs is not None or len(model.trials.options) == 1
 
 
 def _predict(
-    model: "Model", draws: xr.Dataset, group: str, kind: str, task: Any, rng: np.random.Generator
+    model: ModelSpec, draws: xr.Dataset, group: str, kind: str, task: Any, rng: np.random.Generator
 ) -> Groups:
-    samples, observed = as_samples(draws), model._observations.value
+    samples, observed = as_samples(draws), model.observations.value
     count = samples.sizes["sample"]
     index_type = np.int8 if len(model.trials.options) < 128 else np.int16
     whole = np.issubdtype(observed.dtype, np.integer) and model.response.variable == "choice"
@@ -126,25 +136,25 @@ def _predict(
         payoffs = {"payoffs": _origin(model, task)} if history else {}
         return xr.Dataset(variables, coords, {"kind": kind, **payoffs})
 
-    dims = {dim: np.asarray(model._coords[dim]) for dim in observed_dims(model.response)}
+    dims = {dim: np.asarray(model.coords[dim]) for dim in observed_dims(model.response)}
     groups = {group: dataset({model.response.variable: responses}, dims)}
     if history:
         groups[f"{group}_history"] = dataset(history, {"row": model.trials.table.index.to_numpy()})
     return groups
 
 
-def _origin(model: "Model", task: Any) -> str:
+def _origin(model: ModelSpec, task: Any) -> str:
     """Where the payoffs came from. After "new courses", the table's best options do not apply."""
     if task is None:
         return "table"
     trials = model.trials
     homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
     paying = [option for option, home in zip(trials.options, homes, strict=True) if home >= 0]
-    one, other = (task._at_rows(trials, paying, np.random.default_rng(i))[0] for i in (0, 1))
+    one, other = (task.at_rows(trials, paying, np.random.default_rng(i))[0] for i in (0, 1))
     return "task" if np.array_equal(one, other, equal_nan=True) else "new courses"
 
 
-def _play(model: "Model", samples: xr.Dataset, task: Any, rng: np.random.Generator) -> Played:
+def _play(model: ModelSpec, samples: xr.Dataset, task: Any, rng: np.random.Generator) -> Played:
     if task is None:
         return play(model, samples, rng)
     payoffs = [task.draw_payoffs(model.trials, rng) for _ in range(samples.sizes["sample"])]

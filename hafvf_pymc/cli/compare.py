@@ -96,6 +96,6 @@ def _fit_each(args: argparse.Namespace) -> dict[str, "Fit"]:
     matching_order({name: responses(model) for name, model in models.items()})
     fits = {}
     for name, model in models.items():
-        console.note(f"{name}: {model._headline()}")
+        console.note(f"{name}: {model.headline()}")
         fits[name] = results.sample(model, analyses[name].sampling, folders[name], args.overwrite)
     return fits

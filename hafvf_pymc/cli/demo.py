@@ -37,11 +37,12 @@ def run(args: argparse.Namespace) -> int:
         flush=True,
     )
     import hafvf_pymc as hv
+    from hafvf_pymc.api.model import Model
     from hafvf_pymc.simulation.simulate import Setup
 
     setup = Setup.of(hv.tasks.ChangePoint(rate=0.1, sd=10.0))
     table = _simulate(setup)
-    model = setup.model(hv.read_trials(table))
+    model = Model.from_spec(setup.model(hv.read_trials(table)))
     settings = {"random_seed": SEED} | options.sampling(args)
     fit = results.sample(model, settings, folder, args.overwrite)
 
@@ -76,12 +77,14 @@ def _simulate(setup: "Setup") -> "pd.DataFrame":
 def _true_against_estimated(fit: "Fit", table: "pd.DataFrame") -> "pd.DataFrame":
     import pandas as pd
 
+    from hafvf_pymc.model.names import Names
+
     group, subjects = fit.summary(), fit.summary("subject")
     estimate = "median" if "median" in group else "mode"
     truth = table.groupby(table["subject"].astype(str)).first()
     rows = {}
     for name, (median, _) in GROUP.items():
-        found, each = group.loc[f"{name}_group"], subjects.loc[name]
+        found, each = group.loc[Names(name).group], subjects.loc[name]
         true = truth.loc[each.index, f"true_{name}"]
         rows[name] = {"true": median, "estimate": found[estimate]}
         rows[name] |= {end: found[end] for end in ("lower", "upper") if end in found}

@@ -84,10 +84,8 @@ def _shown(value: Any) -> str:
 
 def _learner(analysis: "Analysis", args: argparse.Namespace) -> "HAFVF":
     from hafvf_pymc.learners.hafvf.learner import HAFVF
-    from hafvf_pymc.learners.two_stage import TwoStage
 
-    learner = analysis._components()[0]
-    learner = learner.learner if isinstance(learner, TwoStage) else learner
+    learner = analysis.components()[0].stage_learner
     if not isinstance(learner, HAFVF):
         raise InputError(
             f"`hafvf filter` runs the HAFVF, but the learner of {args.model} is {learner}. "
@@ -103,9 +101,9 @@ def _learner(analysis: "Analysis", args: argparse.Namespace) -> "HAFVF":
 def _defaults(analysis: "Analysis", learner: "HAFVF", trials: "Trials") -> dict[str, Any]:
     """Each parameter's fixed value or prior median, as a fit of these trials would have it."""
     from hafvf_pymc.model.priors import settle
-    from hafvf_pymc.model.spec import _units
+    from hafvf_pymc.model.spec import outcome_units
 
-    units = _units(trials, analysis.outcome_scale)
+    units = outcome_units(trials, analysis.outcome_scale)
     own = learner.parameters(("mean", "mean_variance"))
     priors = learner.expand_priors(analysis.priors)
     settled = settle(own, {each.name: priors.get(each.name) for each in own}, units, 1)

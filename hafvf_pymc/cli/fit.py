@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         print(model)
         return 0
 
-    print(model._headline(), end="\n\n", flush=True)
+    print(model.headline(), end="\n\n", flush=True)
     fit = results.sample(model, analysis.sampling, folder, args.overwrite)
     written = results.write_all(fit, folder, args)
     return 0 if written else console.FAILED

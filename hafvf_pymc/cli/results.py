@@ -16,7 +16,7 @@ from hafvf_pymc.errors import FitWarning, InputError
 
 if TYPE_CHECKING:
     from hafvf_pymc.api.fit import Fit
-    from hafvf_pymc.model.spec import Model
+    from hafvf_pymc.api.model import Model
 
 FIT = "fit.nc"
 DERIVED = ("summary.csv", "subjects.csv", "diagnostics.txt", "trajectories.csv", "report.html")

@@ -25,6 +25,6 @@ def locate(paths: Sequence[str]) -> dict[str, Path]:
 
 
 def load(files: dict[str, Path]) -> dict[str, "Fit"]:
-    from hafvf_pymc.api.fit import load
+    from hafvf_pymc.api.saved import load
 
     return {name: load(file) for name, file in files.items()}

@@ -51,7 +51,7 @@ def task(args: argparse.Namespace) -> "Task":
 def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
     """The learner, the response and the priors. What was not given is left to suit the task."""
     if fit is not None:
-        from hafvf_pymc.api.fit import load
+        from hafvf_pymc.api.saved import load
 
         if analysis.learner or analysis.response or analysis.priors:
             raise InputError(
@@ -63,7 +63,7 @@ def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
             "The analysis has effects, but a simulated study has no columns for them to use. "
             "Leave them out, or give --learner, --response and --prior in place of --model."
         )
-    learner, response = analysis._components()
+    learner, response = analysis.components()
     return {
         "learner": learner if analysis.learner else None,
         "response": response if analysis.response else None,
@@ -82,7 +82,7 @@ def scatter(
     from hafvf_pymc._util.arguments import unknown
 
     model = setup.unplayed(2)
-    units, settled = model._units, {name: tier.parameter for name, tier in model._tiers.items()}
+    units, settled = model.units, {name: tier.parameter for name, tier in model.hierarchy.items()}
     drawn = dict(medians)
     for name, spread in spreads.items():
         if name not in settled:

@@ -73,6 +73,6 @@ def named_settings(text: str) -> dict[str, Any]:
 def component(text: str) -> dict[str, Any]:
     """A learner or a response with its options. `rescorla-wagner` names `RescorlaWagner`."""
     settings = named_settings(text)
-    classes = {name.lower(): name for name in hafvf_pymc.__all__ if name[0].isupper()}
+    classes = {name.lower(): name for name in dir(hafvf_pymc) if name[0].isupper()}
     name = settings["name"]
     return settings | {"name": classes.get(re.sub("[-_ ]", "", name).lower(), name)}

@@ -7,24 +7,29 @@ import math
 import warnings
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
 from hafvf_pymc._util.arguments import check_choice, check_count
-from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison.scores import Scores, refuse_impossible, responses
 from hafvf_pymc.core.findings import listed
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.replay import log_likelihood
-from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.posterior.diagnostics import sampling_problems
+from hafvf_pymc.posterior.record import Posterior
 
 _FEWEST_EFFECTIVE = 20  # below this, a subject's log score is off by more than about 0.2
 
 
-def score_last_trials(model: Model, *, last: int | float = 0.2, **settings: Any) -> Scores:
+class _Fittable(Protocol):
+    def fit(self, **settings: Any) -> Posterior: ...
+
+
+def score_last_trials(model: ModelSpec, *, last: int | float = 0.2, **settings: Any) -> Scores:
     """Fit without each subject's last trials, and predict those one step ahead.
 
     Args:
@@ -46,15 +51,15 @@ def score_last_trials(model: Model, *, last: int | float = 0.2, **settings: Any)
         )
     held = trials.trial > (lengths - left_out)[trials.subject]
     test = masked(model, held)
-    fit = masked(model, ~held).fit(**settings)
+    fit = _refit(model, ~held, settings)
     with np.errstate(divide="ignore"):
-        elpd = _log_mean(log_likelihood(test, fit._samples()))
-    problems = tuple(fit._sampling_problems())
+        elpd = _log_mean(log_likelihood(test, fit.samples()))
+    problems = tuple(sampling_problems(fit))
     return Scores(_pointwise(test, elpd), "last trials", model.response.kind, (fit,), problems)
 
 
 def score_new_subjects(
-    model: Model, *, folds: int = 5, adapt: bool = False, samples: int = 4000, **settings: Any
+    model: ModelSpec, *, folds: int = 5, adapt: bool = False, samples: int = 4000, **settings: Any
 ) -> Scores:
     """Fit without some subjects and predict them from the group, until each has been left out.
 
@@ -66,7 +71,7 @@ def score_new_subjects(
         samples: how many new subjects to draw from the group for each one left out.
         settings: passed to `Model.fit`.
     """
-    trials, present = _checked(model).trials, np.unique(model._observations.subject)
+    trials, present = _checked(model).trials, np.unique(model.observations.subject)
     check_choice("setting of adapt", adapt, (True, False))
     if not (isinstance(folds, Integral) and 2 <= folds <= len(present)):
         raise InputError(
@@ -79,15 +84,15 @@ def score_new_subjects(
     for fold in range(folds):
         held = np.isin(trials.subject, dealt[fold::folds])
         test = masked(model, held)
-        fits.append(masked(model, ~held).fit(**settings))
+        fits.append(_refit(model, ~held, settings))
         values = _as_strangers(test, fits[-1], samples, fold)
-        elpd, owner = _log_mean(values), test._observations.subject
+        elpd, owner = _log_mean(values), test.observations.subject
         for subject in np.unique(owner) if adapt else ():
             own = owner == subject
             elpd[own], effective[trials.subjects[subject]] = _in_sequence(values[:, own])
         tables.append(_pointwise(test, elpd).assign(fold=fold, order=owner))
 
-    problems = [f"fold {i}: {each}" for i, f in enumerate(fits) for each in f._sampling_problems()]
+    problems = [f"fold {i}: {each}" for i, f in enumerate(fits) for each in sampling_problems(f)]
     if few := [name for name, count in effective.items() if count < _FEWEST_EFFECTIVE]:
         problems.append(
             f"fewer than {_FEWEST_EFFECTIVE} of the {samples} samples count for subject "
@@ -101,28 +106,35 @@ def score_new_subjects(
     return Scores(pointwise.drop(columns="order"), method, kind, tuple(fits), tuple(problems))
 
 
-def masked(model: Model, rows: np.ndarray) -> Model:
+def masked(model: ModelSpec, rows: np.ndarray) -> ModelSpec:
     """The model with a likelihood of only those of its responses that are in these rows."""
     table, column = model.trials.table, "scored"
     while column in table:
         column += "_"
-    keep = rows & np.isin(np.arange(len(table)), model._observations.row)
-    return model._with(replace(model.trials, table=table.assign(**{column: keep})), scored=column)
+    keep = rows & np.isin(np.arange(len(table)), model.observations.row)
+    return model.with_trials(
+        replace(model.trials, table=table.assign(**{column: keep})), scored=column
+    )
 
 
-def _checked(model: Model) -> Model:
-    if not isinstance(model, Model):
+def _refit(model: ModelSpec, rows: np.ndarray, settings: dict[str, Any]) -> Posterior:
+    # The caller's own model does the fitting, so the scores hold whole fits, with all their verbs.
+    return cast(_Fittable, masked(model, rows)).fit(**settings)
+
+
+def _checked(model: ModelSpec) -> ModelSpec:
+    if not isinstance(model, ModelSpec):
         raise InputError("Held-out scoring refits, so it takes a Model. For a fit, give fit.model.")
     return model
 
 
-def _as_strangers(test: Model, fit: Fit, count: int, fold: int) -> np.ndarray:
+def _as_strangers(test: ModelSpec, fit: Posterior, count: int, fold: int) -> np.ndarray:
     """The log-likelihood under `count` fresh subjects from the fitted group: (sample, obs)."""
-    draws = fit._samples(count)
+    draws = fit.samples(count)
     draws = draws.isel(sample=np.arange(count) % draws.sizes["sample"])
     rng = np.random.default_rng([fit.run["random_seed"], fold])
     with np.errstate(divide="ignore"):
-        return log_likelihood(test, test._new_subjects(draws, rng))
+        return log_likelihood(test, test.hierarchy.new_subjects(draws, rng))
 
 
 def _log_mean(values: np.ndarray) -> np.ndarray:
@@ -137,6 +149,6 @@ def _in_sequence(values: np.ndarray) -> tuple[np.ndarray, float]:
     return np.diff(_log_mean(running), prepend=0.0), weights.sum() ** 2 / (weights**2).sum()
 
 
-def _pointwise(test: Model, elpd: np.ndarray) -> pd.DataFrame:
+def _pointwise(test: ModelSpec, elpd: np.ndarray) -> pd.DataFrame:
     refuse_impossible(test, np.isfinite(elpd))
     return responses(test).assign(elpd=elpd)

@@ -3,7 +3,6 @@
 import math
 import warnings
 from functools import cache
-from typing import TYPE_CHECKING
 
 import arviz as az
 import numpy as np
@@ -17,18 +16,17 @@ from hafvf_pymc.comparison.scores import Scores, place, refuse_impossible, respo
 from hafvf_pymc.core.findings import listed
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.replay import log_likelihood
-
-if TYPE_CHECKING:
-    from hafvf_pymc.api.fit import Fit
+from hafvf_pymc.posterior.diagnostics import sampling_problems
+from hafvf_pymc.posterior.record import Posterior
 
 METHOD = "single responses (LOO)"
 TIE_BREAK = 1e-9  # nats from one end of the ramp to the other
 _TIED = 1e-12
-_FEWEST_DRAWS = 25  # ArviZ fits the largest fifth of the weights, and needs five
+FEWEST_DRAWS = 25  # ArviZ fits the largest fifth of the weights, and needs five
 _CHUNK_CELLS = 2_000_000
 
 
-def loo(fit: "Fit", store: bool) -> ELPDDataLOO:
+def loo(fit: Posterior, store: bool) -> ELPDDataLOO:
     scores = loo_scores(fit, store)
     if doubts := [*scores.problems, *pareto_problem(scores)]:
         message = f"This LOO should not be trusted as it is: {'; '.join(doubts)}."
@@ -37,7 +35,7 @@ def loo(fit: "Fit", store: bool) -> ELPDDataLOO:
 
 
 @exclusive()
-def loo_scores(fit: "Fit", store: bool = False) -> Scores:
+def loo_scores(fit: Posterior, store: bool = False) -> Scores:
     """Computed once for the same draws. `store` also keeps the log-likelihood in `fit.idata`."""
     _check_draws(fit)
 
@@ -48,7 +46,7 @@ def loo_scores(fit: "Fit", store: bool = False) -> Scores:
             values = fit.idata["log_likelihood"][fit.model.response.variable].to_numpy()
         else:
             with np.errstate(divide="ignore"):
-                values = log_likelihood(fit.model, fit._samples())
+                values = log_likelihood(fit.model, fit.samples())
         matrix, r_eff = values.reshape(-1, values.shape[-1]), _relative_ess(fit)
         refuse_impossible(fit.model, np.isfinite(matrix).all(axis=0))
         tied = _break_ties(matrix, r_eff)
@@ -58,13 +56,13 @@ def loo_scores(fit: "Fit", store: bool = False) -> Scores:
 
     if store and not _is_stored(fit):
         prepared()
-    pointwise = fit._remember("loo", lambda: responses(fit.model).assign(**_psis(*prepared())))
-    problems = tuple(fit._sampling_problems())
+    pointwise = fit.remember("loo", lambda: responses(fit.model).assign(**_psis(*prepared())))
+    problems = tuple(sampling_problems(fit))
     return Scores(pointwise.copy(), METHOD, fit.model.response.kind, (fit,), problems)
 
 
-def is_scored(fit: "Fit") -> bool:
-    return "loo" in fit._remembered or _is_stored(fit)
+def is_scored(fit: Posterior) -> bool:
+    return fit.remembers("loo") or _is_stored(fit)
 
 
 def as_arviz(scores: Scores) -> ELPDDataLOO:
@@ -111,7 +109,7 @@ def pareto_problem(scores: Scores) -> list[str]:
     ]
 
 
-def _n_draws(fit: "Fit") -> int:
+def _n_draws(fit: Posterior) -> int:
     sizes = fit.idata["posterior"].sizes
     return sizes["chain"] * sizes["draw"]
 
@@ -120,39 +118,39 @@ def _good_k(scores: Scores) -> float:
     return min(1 - 1 / math.log10(_n_draws(scores.fits[0])), 0.7)
 
 
-def _check_draws(fit: "Fit") -> None:
+def _check_draws(fit: Posterior) -> None:
     if fit.run["method"] == "map":
         raise InputError("LOO needs a posterior, but this fit is one point (map). Fit by NUTS.")
-    if _n_draws(fit) < _FEWEST_DRAWS:
+    if _n_draws(fit) < FEWEST_DRAWS:
         raise InputError(
-            f"LOO needs at least {_FEWEST_DRAWS} draws, and thousands to be reliable, but this "
+            f"LOO needs at least {FEWEST_DRAWS} draws, and thousands to be reliable, but this "
             f"fit has {_n_draws(fit)}. Fit with more draws."
         )
 
 
-def _shape(fit: "Fit") -> tuple[int, int, int]:
+def _shape(fit: Posterior) -> tuple[int, int, int]:
     sizes = fit.idata["posterior"].sizes
-    return sizes["chain"], sizes["draw"], len(fit.model._observations)
+    return sizes["chain"], sizes["draw"], len(fit.model.observations)
 
 
-def _is_stored(fit: "Fit") -> bool:
+def _is_stored(fit: Posterior) -> bool:
     group, name = fit.idata.children.get("log_likelihood"), fit.model.response.variable
     if group is None or name not in group or group[name].shape != _shape(fit):
         return False
-    return group.attrs.get("posterior_digest") == fit._digest()
+    return group.attrs.get("posterior_digest") == fit.digest()
 
 
-def _store(fit: "Fit", values: np.ndarray, tied: int) -> None:
+def _store(fit: Posterior, values: np.ndarray, tied: int) -> None:
     posterior = fit.idata["posterior"]
     coords = {dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}
     fit.idata["log_likelihood"] = xr.Dataset(
         {fit.model.response.variable: (("chain", "draw", "obs"), values)},
         coords | {"obs": np.arange(values.shape[-1])},
-        {"tie_break": TIE_BREAK, "tied_observations": tied, "posterior_digest": fit._digest()},
+        {"tie_break": TIE_BREAK, "tied_observations": tied, "posterior_digest": fit.digest()},
     )
 
 
-def _relative_ess(fit: "Fit") -> float:
+def _relative_ess(fit: Posterior) -> float:
     """As `az.loo` takes it: the mean over all variables of the posterior."""
     chains, draws, _ = _shape(fit)
     if chains == 1:

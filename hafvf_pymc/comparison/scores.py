@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hafvf_pymc.core.places import trial_numbers
 from hafvf_pymc.errors import InputError
-
-if TYPE_CHECKING:
-    from hafvf_pymc.api.fit import Fit
-    from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.posterior.record import Posterior
 
 PLACE = ["subject", "trial", "stage"]
 _KEY = ["subject", "nth_trial", "stage"]  # unique, which a table's own trial numbers need not be
@@ -35,7 +32,7 @@ class Scores:
     pointwise: pd.DataFrame
     method: str
     kind: str
-    fits: tuple["Fit", ...]
+    fits: tuple[Posterior, ...]
     problems: tuple[str, ...] = ()
 
     @property
@@ -53,9 +50,9 @@ class Scores:
         return "\n".join([headline, *(f"Problem: {each}." for each in self.problems)])
 
 
-def responses(model: "Model") -> pd.DataFrame:
+def responses(model: ModelSpec) -> pd.DataFrame:
     """Each observation's place in the study, and its value with choices as their labels."""
-    trials, made = model.trials, model._observations
+    trials, made = model.trials, model.observations
     table = pd.DataFrame(
         {
             "subject": np.array(trials.subjects, object)[made.subject],
@@ -77,7 +74,7 @@ def place(point: pd.Series) -> str:
     return f"subject {point['subject']} trial {point['trial']}{stage}"
 
 
-def refuse_impossible(model: "Model", finite: np.ndarray) -> None:
+def refuse_impossible(model: ModelSpec, finite: np.ndarray) -> None:
     if not finite.all():
         first = responses(model).iloc[int(np.argmin(finite))]
         raise InputError(

@@ -11,7 +11,6 @@ import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOOKFold
 from scipy import stats
 
-from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison import loo
 from hafvf_pymc.comparison.scores import (
     PLACE,
@@ -22,8 +21,9 @@ from hafvf_pymc.comparison.scores import (
     responses,
 )
 from hafvf_pymc.errors import FitWarning, InputError
+from hafvf_pymc.posterior.record import Posterior
 
-type Candidates = Mapping[str, Fit | Scores]
+type Candidates = Mapping[str, Posterior | Scores]
 
 
 def compare(fits: Candidates) -> pd.DataFrame:
@@ -71,7 +71,7 @@ def subject_scores(fits: Candidates) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis(columns="model")
 
 
-def influential_trials(fits: Mapping[str, Fit]) -> pd.DataFrame:
+def influential_trials(fits: Mapping[str, Posterior]) -> pd.DataFrame:
     """The responses whose Pareto k is too high, worst first. `row` is their place in the input."""
     found = []
     for name, scores in aligned_scores(fits).items():
@@ -96,7 +96,7 @@ def aligned_scores(fits: Candidates, fewest: int = 1) -> dict[str, Scores]:
         raise InputError(f"Give a dict of {fewest} or more fits by name, {example}.")
     kinds, methods, tables = {}, {}, {}
     for name, each in fits.items():
-        if isinstance(each, Fit):
+        if isinstance(each, Posterior):
             kinds[name], methods[name] = each.model.response.kind, loo.METHOD
             tables[name] = responses(each.model)
         elif isinstance(each, Scores):
@@ -118,9 +118,9 @@ def aligned_scores(fits: Candidates, fewest: int = 1) -> dict[str, Scores]:
     }
 
 
-def _scores(name: str, candidate: Fit | Scores) -> Scores:
+def _scores(name: str, candidate: Posterior | Scores) -> Scores:
     try:
-        return loo.loo_scores(candidate) if isinstance(candidate, Fit) else candidate
+        return loo.loo_scores(candidate) if isinstance(candidate, Posterior) else candidate
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -133,7 +133,7 @@ def _as_arviz(scores: Scores) -> ELPDData:
         elpd=scores.elpd,
         se=math.sqrt(len(elpd) * elpd.var()),
         p=np.nan,
-        n_samples=scores.fits[0]._samples().sizes["sample"],
+        n_samples=scores.fits[0].samples().sizes["sample"],
         n_data_points=len(elpd),
         scale="log",
         warning=False,

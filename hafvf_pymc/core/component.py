@@ -2,25 +2,32 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import import_module
+from pkgutil import walk_packages
 from typing import Any, ClassVar, Self
 
-import hafvf_pymc
 from hafvf_pymc._util.arguments import unknown
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 
 ORIGIN = "defined_in"
+_classes: dict[tuple[str | None, str], type["Component"]] = {}
 
 
 class Component:
     """A frozen dataclass whose fields are plain data or other components."""
 
-    _classes: ClassVar[dict[tuple[str | None, str], type["Component"]]] = {}
+    # For a report's methods: the words that name it, and the works that they cite.
+    citation: ClassVar[str] = ""
+    references: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
+        if "citation" not in vars(cls):  # a subclass is another model than the one cited
+            cls.citation, cls.references = "", ()
         key = (_origin(cls), cls.__name__)
-        Component._classes.pop(key, None)  # so that the latest definition comes last
-        Component._classes[key] = cls
+        _classes.pop(key, None)  # so that the latest definition comes last
+        _classes[key] = cls
 
     def to_dict(self) -> dict[str, Any]:
         """The class's name and its options, and for a user's own class its module."""
@@ -50,7 +57,7 @@ class Component:
     @classmethod
     def _find(cls, name: Any, origin: Any) -> Any:
         """Among the classes defined so far. A module named in a file is never imported."""
-        known = cls._known()
+        known = known_classes(cls)
         named = {module: each for (module, called), each in known.items() if called == name}
         if origin is not None:  # a user's class may have moved, but is never ours
             named.pop(None, None)
@@ -64,16 +71,24 @@ class Component:
         error = unknown(cls.__name__.lower(), name, dict.fromkeys(called for _, called in known))
         raise InputError(f"{error} If it is your own class, define or import it first.")
 
-    @classmethod
-    def _known(cls) -> dict[tuple[str | None, str], type["Component"]]:
-        for public in hafvf_pymc.__all__:  # a class is known once its module has loaded
-            if public[0].isupper():
-                getattr(hafvf_pymc, public)
-        return {
-            key: each
-            for key, each in list(cls._classes.items())
-            if issubclass(each, cls) and dataclasses.is_dataclass(each)
-        }
+
+def known_classes(kind: type[Component]) -> dict[tuple[str | None, str], type[Component]]:
+    """The components of this kind that are defined so far, by their origin and their name."""
+    for base in Component.__subclasses__():
+        if _origin(base) is None:
+            _load_package(base.__module__.rpartition(".")[0])
+    return {
+        key: each
+        for key, each in list(_classes.items())
+        if issubclass(each, kind) and dataclasses.is_dataclass(each)
+    }
+
+
+@cache
+def _load_package(name: str) -> None:
+    """Our own components lie beside their base class, and each is known once it has loaded."""
+    for module in walk_packages(import_module(name).__path__, f"{name}."):
+        import_module(module.name)
 
 
 def _origin(component: type) -> str | None:

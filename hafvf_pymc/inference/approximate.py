@@ -1,7 +1,6 @@
 """A first look: the posterior's mode by SciPy's L-BFGS, and the Laplace approximation there."""
 
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -11,16 +10,14 @@ from hafvf_pymc.errors import FitWarning
 from hafvf_pymc.inference.chains import LogDensity
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
-
-if TYPE_CHECKING:
-    from hafvf_pymc.inference.run import Settings
+from hafvf_pymc.inference.settings import Settings
 
 _ROUNDS, _ROUGH_STEPS, _ROUGH_DRAWS = 3, 40, 80
 _STEP = 1e-5
 _FLATTEST = 0.25  # in a frame, curvatures are near 1; a far lower one would give absurd draws
 
 
-def approximate(density: Density, settings: "Settings") -> xr.Dataset:
+def approximate(density: Density, settings: Settings) -> xr.Dataset:
     """One chain: the mode alone, or normal draws around it.
 
     A hierarchy's joint mode depends on its coordinates: centred ones pull each sd to zero, and

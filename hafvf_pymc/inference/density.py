@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pytensor
@@ -22,9 +22,7 @@ from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_gr
 
 from hafvf_pymc._util.eager import EAGER, Arrays
 from hafvf_pymc.model.graph import build_pymc_model, model_data
-
-if TYPE_CHECKING:
-    from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
 
 _KEPT = 16  # compiled models in memory
 _compiled: OrderedDict[Any, "_Compiled"] = OrderedDict()
@@ -43,7 +41,7 @@ class _Compiled:
 
 
 class Density:
-    def __init__(self, model: "Model", threads: int = 1) -> None:
+    def __init__(self, model: ModelSpec, threads: int = 1) -> None:
         self.model = model
         self.data = model_data(model)
         self.compiled = _compile_once(model, self.data)
@@ -83,10 +81,9 @@ class Density:
         values = self.compiled.expand(flat, *self._arguments(self.data))
         samples = xr.Dataset(
             {name: (("sample", *dims[name]), v) for name, v in zip(dims, values, strict=True)},
-            {dim: list(self.model._coords[dim]) for each in dims.values() for dim in each},
+            {dim: list(self.model.coords[dim]) for each in dims.values() for dim in each},
         )
-        for tier in self.model._tiers.values():
-            samples = samples.assign(tier.uncentre(samples))
+        samples = self.model.hierarchy.uncentre(samples)
         chains, draws = points.shape[:2]
         variables = {
             name: (("chain", "draw", *x.dims[1:]), x.data.reshape(chains, draws, *x.shape[1:]))
@@ -96,14 +93,15 @@ class Density:
         return xr.Dataset(variables, coords)
 
 
-def _compile_once(model: "Model", data: Arrays) -> _Compiled:
-    tiers = model._tiers.values()
+def _compile_once(model: ModelSpec, data: Arrays) -> _Compiled:
+    tiers = model.hierarchy.values()
     terms = [(tier.design.terms, tier.design.within_terms) for tier in tiers if tier.design]
     priors = [tier.parameter for tier in tiers]
     form = (type(model.learner), type(model.response))
-    key = (form, repr((model._agent, priors, model._effects, terms, len(model.trials.subjects))))
+    design = (model.hierarchy.effects, terms, len(model.trials.subjects))
+    key = (form, repr((model.agent, priors, *design)))
     if any(prior.distribution for prior in priors):  # their bounds are in the user's units
-        key = (key, model._units)  # type: ignore[assignment]
+        key = (key, model.units)  # type: ignore[assignment]
     with _compiling:
         if key not in _compiled:
             # With fast math, fresh code rounds otherwise than the same code loaded from the cache,
@@ -132,7 +130,7 @@ def _static_shape(name: str, array: np.ndarray) -> tuple[int | None, ...]:
     return (None, array.shape[1]) if by_option else (None,) * array.ndim
 
 
-def _compile(model: "Model", data: Arrays) -> _Compiled:
+def _compile(model: ModelSpec, data: Arrays) -> _Compiled:
     built = build_pymc_model(model, centre=True)
     dims = {name: tuple(each) for name, each in built.named_vars_to_dims.items()}
     shapes = {
@@ -177,10 +175,9 @@ def _compile(model: "Model", data: Arrays) -> _Compiled:
     for name, part in slices.items():
         if "subject" in dims.get(name, ()):
             subject[part] = np.indices(shapes[name])[0].ravel()
-    for tier in model._tiers.values():
-        for name, value in tier.typical_coordinates().items():
-            if name in slices:
-                centre[slices[name]] = value
+    for name, value in model.hierarchy.typical_coordinates().items():
+        if name in slices:
+            centre[slices[name]] = value
     jitted(centre, *data.values())  # Numba compiles on the first call
     expanded_dims = {each.name: dims.get(each.name, ()) for each in named}
     return _Compiled(list(inputs), jitted, expand, expanded_dims, slices, subject, centre)

@@ -40,17 +40,17 @@ class Layout:
             part = slices.get(name, slice(0, 0))
             return np.flatnonzero((positions >= part.start) & (positions < part.stop))
 
-        for name, tier in density.model._tiers.items():
+        for tier in density.model.hierarchy.values():
             if not tier.linear:
                 continue
-            column, slopes = among(own[0], f"{name}_raw"), among(own[0], f"{name}_slope_raw")
-            design[:, column, among(common, f"{name}_loc")] = 1
-            spread[column, among(common, f"{name}_sd")] = 1
+            column, slopes = among(own[0], tier.names.raw), among(own[0], tier.names.slope_raw)
+            design[:, column, among(common, tier.names.loc)] = 1
+            spread[column, among(common, tier.names.sd)] = 1
             if tier.design is not None:
-                effects, n = among(common, f"{name}_effect_raw"), tier.design.between.shape[1]
+                effects, n = among(common, tier.names.effect_raw), tier.design.between.shape[1]
                 design[:, column, effects[:n]] = tier.design.between
                 design[:, slopes, effects[n : n + len(slopes)]] = 1
-                spread[slopes, among(common, f"{name}_slope_sd")] = 1
+                spread[slopes, among(common, tier.names.slope_sd)] = 1
         return cls(own, common, design, spread)
 
     def group(self, common: Array) -> tuple[Array, Array]:
@@ -78,9 +78,9 @@ class Frame:
     def first_guess(cls, density: Density) -> Self:
         layout, precision = Layout.of(density), np.zeros(density.size)
         centre = density.compiled.centre.copy()
-        for name, tier in density.model._tiers.items():
+        for tier in density.model.hierarchy.values():
             if tier.linear or tier.parameter.pooling == "independent":
-                part = density.compiled.slices.get(f"{name}_raw", slice(0))
+                part = density.compiled.slices.get(tier.names.raw, slice(0))
                 precision[part] = tier.parameter.precision
         means, prior = layout.group(centre[layout.common])
         (count, width), known = layout.own.shape, precision[layout.own]
@@ -102,7 +102,7 @@ class Frame:
         def framed(point: Array) -> tuple[float, Array]:
             with np.errstate(all="ignore"):
                 try:
-                    x, log_jacobian, pullback = self._place(point)
+                    x, log_jacobian, pullback = self.place_with_pullback(point)
                 except np.linalg.LinAlgError:  # a diverging path, far out
                     return -np.inf, np.zeros(len(point))
                 logp, gradient = density(x)
@@ -112,7 +112,7 @@ class Frame:
 
     def place(self, points: Array) -> Array:
         """The density's vectors at points (..., coordinate) of this frame."""
-        return np.apply_along_axis(lambda point: self._place(point)[0], -1, points)
+        return np.apply_along_axis(lambda point: self.place_with_pullback(point)[0], -1, points)
 
     def locate(self, x: Array) -> Array:
         """The inverse of `place`, for one vector."""
@@ -141,7 +141,9 @@ class Frame:
             own_stretch=np.broadcast_to(np.eye(own.shape[1]), self.own_stretch.shape),
         )
         points = np.array([plain.locate(x) for x in draws])
-        slopes = np.array([plain._place(p)[2](g) for p, g in zip(points, gradients, strict=True)])
+        slopes = np.array(
+            [plain.place_with_pullback(p)[2](g) for p, g in zip(points, gradients, strict=True)]
+        )
         return replace(
             plain,
             centre=points.mean(axis=0),
@@ -155,7 +157,7 @@ class Frame:
         root = np.linalg.inv(np.linalg.cholesky(self.precision + np.diag(prior)))
         return means, prior, root, _times(root, self.pull + self.coupling @ common + prior * means)
 
-    def _place(self, point: Array) -> tuple[Array, float, Callable[[Array], Array]]:
+    def place_with_pullback(self, point: Array) -> tuple[Array, float, Callable[[Array], Array]]:
         """The density's vector, ln |Jacobian| up to a constant, and the pullback of both."""
         layout, x = self.layout, np.empty(len(point))
         own, common = layout.own, layout.common

@@ -1,7 +1,7 @@
 """NUTS by nutpie: pilot runs, the rest of the tuning, and draws until the chains converge."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,10 +10,8 @@ from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.pilots import SHARES, Pilots
 from hafvf_pymc.inference.progress import Progress
+from hafvf_pymc.inference.settings import Settings
 from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE
-
-if TYPE_CHECKING:
-    from hafvf_pymc.inference.run import Settings
 
 # ArviZ's groups, and the entries of `Fit.run` that say how the run departed from its settings.
 type Result = tuple[dict[str, xr.Dataset], dict[str, Any]]
@@ -25,9 +23,7 @@ CAREFUL_ACCEPT = 0.95
 LENGTHS: tuple[int, ...] = (400, 500, 650, 800, 1000, 1300, 1600, 2000)
 
 
-def sample(
-    density: Density, settings: "Settings", converged: Callable[[xr.Dataset], bool]
-) -> Result:
+def sample(density: Density, settings: Settings, converged: Callable[[xr.Dataset], bool]) -> Result:
     rng = np.random.default_rng(settings.random_seed)
     starts, tune = rng.uniform(-0.5, 0.5, (settings.chains, density.size)), settings.tune
     pilots = Pilots(density, Frame.first_guess(density), starts, rng, settings.cores)
@@ -47,7 +43,7 @@ def sample(
 
 def _draw(
     pilots: Pilots,
-    settings: "Settings",
+    settings: Settings,
     tune: int,
     accept: float,
     converged: Callable[[xr.Dataset], bool],

@@ -1,13 +1,15 @@
 """What a learner is: its parameters, an initial state, a step and a read-out of beliefs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 
 from hafvf_pymc.core.component import Component
+from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Unit
@@ -70,6 +72,17 @@ class Transition(NamedTuple):
     after: Tensors
 
 
+class Replay(NamedTuple):
+    """A study's real history, run again at a fit's posterior mean."""
+
+    trajectories: pd.DataFrame  # a row for every trial and option, in the outcomes' units
+    log_likelihood: float
+    outcome_scale: float
+
+
+type Verdict = tuple[list[Finding], dict[str, float]]
+
+
 class Learner(Component):
     """Subclass this as a frozen dataclass, and write its four methods in PyTensor.
 
@@ -120,3 +133,12 @@ class Learner(Component):
     def expand_priors(self, priors: Mapping[str, Any]) -> dict[str, Any]:
         """Replace any shorthand among the user's priors with entries for single parameters."""
         return dict(priors)
+
+    def diagnose(self, replay: Callable[["Learner"], Replay]) -> Verdict:
+        """Its own findings and figures for `Fit.diagnose`. `replay` takes it or a variant."""
+        return [], {}
+
+    @property
+    def stage_learner(self) -> "Learner":
+        """What learns within one stage of a task: itself, unless it joins several stages."""
+        return self

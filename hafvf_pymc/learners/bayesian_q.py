@@ -9,12 +9,14 @@ import pytensor.tensor as pt
 
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf.learner import ALPHA0, BETA0, KAPPA0, MU0
+from hafvf_pymc.learners.prior_beliefs import ALPHA0, BETA0, KAPPA0, MU0
 
 
 @dataclass(frozen=True, kw_only=True)
 class BayesianQ(Learner):
     """A normal-inverse-gamma belief about each option's outcomes: the HAFVF with w = 1."""
+
+    citation = "Bayesian Q-learning (Dearden, Friedman & Russell 1998)"
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         shape, scale = replace(ALPHA0, domain=(1 + 1e-9, math.inf)), BETA0

@@ -9,7 +9,7 @@ from hafvf_pymc.core.parameters import POSITIVE, Parameter
 from hafvf_pymc.core.units import Unit
 from hafvf_pymc.learners import kalman
 from hafvf_pymc.learners.base import Feedback, Learner, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf.learner import MU0
+from hafvf_pymc.learners.prior_beliefs import MU0
 from hafvf_pymc.learners.volatile_kalman import DRIFT_RATIO0, FIXED_KAPPA0
 
 META_VOLATILITY = Parameter(
@@ -40,6 +40,8 @@ class HGF(Learner):
     The parent's mean is updated before its precision, which an outcome never lowers, so it stays
     positive. This is pyhgf's "eHGF" with mean-field updates and a coupling of 1.
     """
+
+    citation = "the hierarchical Gaussian filter (Mathys et al. 2011)"
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         child = [MU0, FIXED_KAPPA0, DRIFT_RATIO0, kalman.OUTCOME_VARIANCE]

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 
 from hafvf_pymc.core.parameters import POSITIVE, Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf.learner import KAPPA0, MU0
+from hafvf_pymc.learners.prior_beliefs import KAPPA0, MU0
 
 DRIFT_RATIO = Parameter(
     "drift_ratio",
@@ -39,6 +39,8 @@ OUTCOME_VARIANCE = Parameter(
 @dataclass(frozen=True, kw_only=True)
 class Kalman(Learner):
     """Every option's mean drifts on every trial, so beliefs about unseen options widen."""
+
+    citation = "a Kalman filter"
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         noise = OUTCOME_VARIANCE

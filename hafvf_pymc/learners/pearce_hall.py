@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from hafvf_pymc.core.parameters import POSITIVE, Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf.learner import MU0
+from hafvf_pymc.learners.prior_beliefs import MU0
 
 SALIENCE = Parameter(
     "salience",
@@ -38,6 +38,8 @@ class PearceHall(Learner):
 
     Binary outcomes are ±1 inside a model, so |δ|/2 is the error for outcomes coded 0 and 1.
     """
+
+    citation = "a delta rule whose rate follows surprise (Pearce & Hall 1980)"
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         return [MU0, SALIENCE, ASSOCIABILITY_RATE, ASSOCIABILITY0]

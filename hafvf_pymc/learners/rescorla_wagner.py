@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from hafvf_pymc._util.arguments import check_choice
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf.learner import MU0
+from hafvf_pymc.learners.prior_beliefs import MU0
 
 LEARNING_RATE = Parameter(
     "learning_rate",
@@ -38,6 +38,8 @@ class RescorlaWagner(Learner):
         asymmetric: one rate for outcomes better than expected, and another for worse ones.
         decay: options whose outcome was not seen drift back towards `mu0`.
     """
+
+    citation = "the delta rule (Rescorla & Wagner 1972)"
 
     asymmetric: bool = False
     decay: bool = False

@@ -1,6 +1,6 @@
 """Two-stage tasks: any learner at each stage, with a model-based part at the first."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -14,7 +14,16 @@ from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Unit
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners import transitions
-from hafvf_pymc.learners.base import BELIEFS, Feedback, Learner, Tensor, Tensors, Transition
+from hafvf_pymc.learners.base import (
+    BELIEFS,
+    Feedback,
+    Learner,
+    Replay,
+    Tensor,
+    Tensors,
+    Transition,
+    Verdict,
+)
 from hafvf_pymc.learners.hafvf.learner import HAFVF
 
 MODEL_BASED = Parameter(
@@ -127,6 +136,13 @@ class TwoStage(Learner):
 
     def check_fittable(self) -> None:
         self.learner.check_fittable()
+
+    def diagnose(self, replay: Callable[[Learner], Replay]) -> Verdict:
+        return self.learner.diagnose(lambda inner: replay(replace(self, learner=inner)))
+
+    @property
+    def stage_learner(self) -> Learner:
+        return self.learner
 
     def units(self) -> Mapping[str, Unit]:
         return self.learner.units()

@@ -7,7 +7,7 @@ from hafvf_pymc.core.parameters import POSITIVE, Parameter
 from hafvf_pymc.core.units import Unit
 from hafvf_pymc.learners import kalman
 from hafvf_pymc.learners.base import Feedback, Learner, Tensors, Transition, per_option
-from hafvf_pymc.learners.hafvf.learner import KAPPA0, MU0
+from hafvf_pymc.learners.prior_beliefs import KAPPA0, MU0
 
 FIXED_KAPPA0 = replace(KAPPA0, pooling="fixed", fixed_at=1.0)
 DRIFT_RATIO0 = replace(
@@ -28,6 +28,8 @@ class VolatileKalman(Learner):
     With gain k, error δ and previous variance w, the paper's update of v reduces to
     v ← v + volatility_rate × k (k δ² + w − v), which keeps v positive.
     """
+
+    citation = "the volatile Kalman filter (Piray & Daw 2020)"
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         return [MU0, FIXED_KAPPA0, DRIFT_RATIO0, kalman.OUTCOME_VARIANCE, VOLATILITY_RATE]

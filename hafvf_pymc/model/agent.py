@@ -88,7 +88,7 @@ class Agent:
         p = self.prepare({name: pt.dvector(name) for name in names})
         supplied = self.learner.beliefs(self.learner.initial_state(p, self.n_options), p)
         if missing := [BELIEFS[name] for name in self.response.reads if name not in supplied]:
-            learner = self.learner.learner if isinstance(self.learner, TwoStage) else self.learner
+            learner = self.learner.stage_learner
             raise InputError(
                 f"{self.response} needs {' and '.join(missing)}, which {type(learner).__name__} "
                 "does not track. Use a response that reads means only, such as Softmax(), or a "

@@ -11,6 +11,7 @@ from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.model.names import Names
 from hafvf_pymc.model.priors import Settled
 
 
@@ -21,7 +22,7 @@ def truncated(parameter: Settled, units: Units, dims: str | None) -> Any:
         for bound in parameter.bounds
     )
     try:
-        name = f"{parameter.name}_natural_raw"
+        name = Names(parameter.name).natural_raw
         return pm.Truncated(name, _whole(parameter), lower, upper, dims=dims)
     except NotImplementedError as error:
         raise _refusal(parameter, error) from None

@@ -1,10 +1,11 @@
 """The priors of a model's parameters and effects, in words."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 
 import pandas as pd
 
 from hafvf_pymc.core.units import Units
+from hafvf_pymc.model.hierarchy import Hierarchy
 from hafvf_pymc.model.priors import Settled
 from hafvf_pymc.model.tier import Tier
 
@@ -12,11 +13,11 @@ _COLUMNS = ["pooling", "prior", "link", "bounds", "effects", "meaning"]
 _REACH = 1.645  # sds to each end of a 90% interval
 
 
-def prior_table(tiers: Iterable[Tier], formulas: Mapping[str, str], units: Units) -> pd.DataFrame:
+def prior_table(hierarchy: Hierarchy) -> pd.DataFrame:
     rows = {}
-    for tier in tiers:
-        formula = formulas.get(tier.name, "")
-        rows[tier.name] = _parameter(tier.parameter, units) | {"effects": formula}
+    for tier in hierarchy.values():
+        formula = hierarchy.effects.get(tier.name, "")
+        rows[tier.name] = _parameter(tier.parameter, hierarchy.units) | {"effects": formula}
         rows |= dict(_effects(tier))
     return pd.DataFrame(rows).T.reindex(columns=_COLUMNS).fillna("").rename_axis("parameter")
 
@@ -49,4 +50,4 @@ def _effects(tier: Tier) -> Iterator[tuple[str, dict[str, str]]]:
             "prior": f"median 0, 90% from {-reach:.3g} to {reach:.3g}",
             "meaning": f"change in {tier.name} on its link scale, per unit of the term",
         }
-        yield f"{tier.name}_effect[{term}]", row
+        yield f"{tier.names.effect}[{term}]", row

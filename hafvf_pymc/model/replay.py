@@ -5,7 +5,6 @@ Per-trial states are never stored. Draws become extra episodes in the scan's bat
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -13,9 +12,7 @@ import xarray as xr
 from hafvf_pymc._util.eager import Arrays, Eager
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.observations import Observations, feedback_sequence, likelihood_data
-
-if TYPE_CHECKING:
-    from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
 
 CHUNK_CELLS = 600_000  # trials × options × draws at a time; about 200 MB at the peak
 
@@ -30,20 +27,20 @@ def as_samples(posterior: xr.Dataset | xr.DataTree, count: int | None = None) ->
     return samples.isel(sample=np.linspace(0, total - 1, count).round().astype(int))
 
 
-def log_likelihood(model: "Model", samples: xr.Dataset) -> np.ndarray:
+def log_likelihood(model: ModelSpec, samples: xr.Dataset) -> np.ndarray:
     """(sample, observation)."""
-    result = np.empty((samples.sizes["sample"], len(model._observations)))
+    result = np.empty((samples.sizes["sample"], len(model.observations)))
     for part, data, p in _chunks(model, samples):
-        result[part] = _logp(model._agent)(data, p)["logp"].reshape(-1, result.shape[1])
+        result[part] = _logp(model.agent)(data, p)["logp"].reshape(-1, result.shape[1])
     return result
 
 
-def draw_responses(model: "Model", samples: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
+def draw_responses(model: ModelSpec, samples: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
     """One response to each real history: (sample, observation[, field])."""
-    observed = model._observations.value
+    observed = model.observations.value
     result = np.empty((samples.sizes["sample"], *observed.shape), observed.dtype)
     for part, data, p in _chunks(model, samples):
-        law = _law(model._agent)(data, p).values()
+        law = _law(model.agent)(data, p).values()
         result[part] = model.response.draw(rng, *law).reshape(-1, *observed.shape)
     return result
 
@@ -58,19 +55,19 @@ def _logp(agent: Agent) -> Eager:
     return Eager(lambda data, p: {"logp": agent.response.logp(data["value"], *agent.law(data, p))})
 
 
-def _chunks(model: "Model", samples: xr.Dataset) -> Iterator[tuple[slice, Arrays, Arrays]]:
-    feedback, total = feedback_sequence(model.trials, model._units), samples.sizes["sample"]
+def _chunks(model: ModelSpec, samples: xr.Dataset) -> Iterator[tuple[slice, Arrays, Arrays]]:
+    feedback, total = feedback_sequence(model.trials, model.units), samples.sizes["sample"]
     size = max(1, CHUNK_CELLS // feedback[:, 0].size)
     data, copies = {}, 0
     for start in range(0, total, size):
         part = slice(start, min(start + size, total))
         if copies != part.stop - start:
             copies = part.stop - start
-            observations = _repeated(model._observations, copies, feedback.shape[-1])
-            data = likelihood_data(np.tile(feedback, copies), observations, model._units)
-            data |= {name: np.tile(values, copies) for name, values in model._constants.items()}
+            observations = _repeated(model.observations, copies, feedback.shape[-1])
+            data = likelihood_data(np.tile(feedback, copies), observations, model.units)
+            data |= {name: np.tile(values, copies) for name, values in model.constants.items()}
             data["value"] = observations.value
-        values = model._values(samples.isel(sample=part))
+        values = model.hierarchy.entries(samples.isel(sample=part))
         yield part, data, {name: value.ravel() for name, value in values.items()}
 
 

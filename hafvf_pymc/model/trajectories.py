@@ -1,7 +1,6 @@
 """Beliefs and learning signals trial by trial, with their posterior intervals."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,7 @@ from hafvf_pymc.learners.scan import scan_states, transitions
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.observations import episode_subjects, feedback_sequence
 from hafvf_pymc.model.replay import CHUNK_CELLS
-
-if TYPE_CHECKING:
-    from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
 
 _UNITS: dict[str, Unit] = {
     "value": "outcome",
@@ -32,7 +29,7 @@ _UNITS: dict[str, Unit] = {
 
 
 def trajectories(
-    model: "Model", samples: xr.Dataset, every_option: bool, prob: float
+    model: ModelSpec, samples: xr.Dataset, every_option: bool, prob: float
 ) -> pd.DataFrame:
     trials = model.trials
     columns = _summaries(model, samples, prob)
@@ -67,15 +64,15 @@ def _at(
     return pd.DataFrame({"option": np.array([*trials.options, None], object)[option], **picked})
 
 
-def _summaries(model: "Model", samples: xr.Dataset, prob: float) -> dict[str, np.ndarray]:
+def _summaries(model: ModelSpec, samples: xr.Dataset, prob: float) -> dict[str, np.ndarray]:
     """Each quantity's mean and interval, (row, option). Chunks are episodes, with all draws."""
-    trials, agent, n_draws = model.trials, model._agent, samples.sizes["sample"]
-    feedback = feedback_sequence(trials, model._units)
+    trials, agent, n_draws = model.trials, model.agent, samples.sizes["sample"]
+    feedback = feedback_sequence(trials, model.units)
     p = {
-        each.name: model._tiers[each.name].values(samples, model._units)
+        each.name: model.hierarchy[each.name].values(samples, model.units)
         for each in agent.learner_parameters
     }
-    p |= {name: np.tile(values, (n_draws, 1)) for name, values in model._constants.items()}
+    p |= {name: np.tile(values, (n_draws, 1)) for name, values in model.constants.items()}
     units = _UNITS | dict(agent.learner.units())
     size = max(1, CHUNK_CELLS // (2 * feedback[:, 0, :, 0].size * n_draws))
     columns: dict[str, np.ndarray] = {}
@@ -88,7 +85,7 @@ def _summaries(model: "Model", samples: xr.Dataset, prob: float) -> dict[str, np
         for name, result in results.items():
             by_draw = result.reshape(*result.shape[:2], -1, n_draws)
             draws = by_draw[trials.position[rows], :, trials.episode[rows] - start]
-            draws = model._units.to_user(draws, units.get(name, "none"))
+            draws = model.units.to_user(draws, units.get(name, "none"))
             low, high = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=-1)
             for suffix, value in {"": draws.mean(axis=-1), "_lower": low, "_upper": high}.items():
                 if name + suffix not in columns:

@@ -9,26 +9,28 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from scipy.ndimage import gaussian_filter1d
 
-from hafvf_pymc._util.arguments import unknown
-from hafvf_pymc.api.fit import Fit, _probability
+from hafvf_pymc._util.arguments import check_probability, unknown
 from hafvf_pymc.checks.behaviour import subject_index
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.model.graph import draw_prior
+from hafvf_pymc.model.names import GROUP, VALUE, Names
 from hafvf_pymc.plots import style
 from hafvf_pymc.plots.style import BLUE, GREY, ORANGE, Plot, as_text, new_figure
+from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.summary import reported_draws
 
 _PRIOR_DRAWS = 1000
 _MOST_NAMED = 30
 
 
-def require_fit(fit: Any) -> Fit:
-    if not isinstance(fit, Fit):
+def require_fit(fit: Any) -> Posterior:
+    if not isinstance(fit, Posterior):
         raise InputError(f"This plot needs a Fit, not a {type(fit).__name__}. Give the fit itself.")
     return fit
 
 
 def prior_posterior(
-    fit: Fit, *, parameters: str | Iterable[str] | None = None, subject: object = None
+    fit: Posterior, *, parameters: str | Iterable[str] | None = None, subject: object = None
 ) -> Plot:
     """Each parameter's posterior over its prior, to show how much the data moved it.
 
@@ -37,7 +39,7 @@ def prior_posterior(
         subject: a subject's label, for that subject's values. By default, the group level.
     """
     model = require_fit(fit).model
-    labels, draws = reported_draws(fit.model, fit._posterior)
+    labels, draws = reported_draws(fit.model, fit.posterior)
     if draws[0].size < 2:
         raise InputError("A point estimate has no posterior to draw. Fit by NUTS or by 'laplace'.")
     subjects = model.trials.subjects
@@ -45,11 +47,11 @@ def prior_posterior(
     wanted = labels["subject"].isna()
     if index is not None or len(subjects) == 1:
         own = labels["subject"] == subjects[index or 0]
-        wanted = own | (wanted & (labels["part"] == ""))
+        wanted = own | (wanted & (labels["part"] == VALUE))
     if not wanted.any():
         raise InputError("This model has no group level. Name a `subject`.")
     labels = _chosen(labels[wanted], parameters)
-    prior = model._prior_samples(_PRIOR_DRAWS, 0).rename(sample="draw").expand_dims(chain=[0])
+    prior = draw_prior(model, _PRIOR_DRAWS, 0).rename(sample="draw").expand_dims(chain=[0])
     _, prior_draws = reported_draws(model, prior)
 
     figure, panels = new_figure(len(labels), columns=4, size=(2.5, 1.9))
@@ -57,7 +59,7 @@ def prior_posterior(
     rows = {}
     for i, (panel, label) in enumerate(zip(panels, labels.itertuples(), strict=True)):
         before, after = prior_draws[label.Index].ravel(), draws[label.Index].ravel()
-        log = label.part in ("", "_group") and _spans_orders(np.concatenate([before, after]))
+        log = label.part in (VALUE, GROUP) and _spans_orders(np.concatenate([before, after]))
         scale = np.log if log else np.asarray
         for values, colour, name in [(before, GREY, "Prior"), (after, BLUE, "Posterior")]:
             x, density = _density(scale(values))
@@ -76,11 +78,11 @@ def prior_posterior(
 
 
 def estimates(
-    fit: Fit, *, parameters: str | Iterable[str] | None = None, prob: float = 0.9
+    fit: Posterior, *, parameters: str | Iterable[str] | None = None, prob: float = 0.9
 ) -> Plot:
     """Each subject's median and interval, in order of size, beside the group's median."""
-    labels, draws = reported_draws(require_fit(fit).model, fit._posterior)
-    prob = _probability(prob)
+    labels, draws = reported_draws(require_fit(fit).model, fit.posterior)
+    prob = check_probability(prob)
     if (own := labels[labels["subject"].notna()]).empty:
         raise InputError("No parameter differs between subjects. Use prior_posterior.")
     own = _chosen(own, parameters)
@@ -98,9 +100,9 @@ def estimates(
         panel.plot(rank, rows["median"], "o", color=BLUE, ms=3 if few else 1.5, label="Subject")
         bars: dict[str, Any] = {"color": BLUE, "alpha": 0.35, "lw": 1.2 if few else 0.6}
         panel.vlines(rank, rows["lower"], rows["upper"], label=f"{100 * prob:g}% interval", **bars)
-        if f"{name}_group" in posterior:
-            panel.axhline(posterior[f"{name}_group"].median().item(), color=ORANGE, label="Group")
-        if name in fit.model._tiers and _spans_orders(rows.to_numpy()):
+        if Names(name).group in posterior:
+            panel.axhline(posterior[Names(name).group].median().item(), color=ORANGE, label="Group")
+        if name in fit.model.hierarchy and _spans_orders(rows.to_numpy()):
             _log_axis(panel, "y")
         panel.set(xlabel="Subjects, in order", ylabel=as_text(name), xticks=[])
     style.caption(figure, f"Estimates: {style.whom(fit.model.trials.subjects, None)}")

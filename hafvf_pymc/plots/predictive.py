@@ -15,8 +15,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hafvf_pymc._util.arguments import check_count
-from hafvf_pymc.api.fit import _probability
+from hafvf_pymc._util.arguments import check_count, check_probability
 from hafvf_pymc.checks import statistics, targets
 from hafvf_pymc.checks.behaviour import Check, Source
 from hafvf_pymc.errors import InputError
@@ -43,7 +42,7 @@ def learning_curve(
             those are unknown, each option gets a curve of how often it was chosen.
         bin_size: trials in each point. By default, enough for a steady curve.
     """
-    check, prob = Check(source, subject), _probability(prob)
+    check, prob = Check(source, subject), check_probability(prob)
     score = targets.score(check, target)
     scores = _shares(check) if score is None else {"": score}
     size = _WIDE if len(scores) == 1 else (3.6, 3.4)
@@ -96,7 +95,7 @@ def change_curve(
         before, after: how many trials to show on each side.
     """
     before, after = check_count("before", before, 0), check_count("after", after, 0)
-    check, prob = Check(source, subject), _probability(prob)
+    check, prob = Check(source, subject), check_probability(prob)
     if changes is not None:
         targets.need_real_course(check, changes)
     changed = targets.change_points(check.trials, target, changes)
@@ -113,7 +112,7 @@ def change_curve(
 
 def stay_probability(source: Source, *, subject: object = None, prob: float = 0.9) -> Plot:
     """The chance of repeating a choice, by its outcome and, with two stages, its transition."""
-    check, prob = Check(source, subject), _probability(prob)
+    check, prob = Check(source, subject), check_probability(prob)
     check.need("choice", "The stay probability")
     table = statistics.stay_probability(check, prob)
     parts = _split(table, "After a {} transition")
@@ -131,7 +130,7 @@ def rt_quantiles(
     source: Source, *, target: str | None = None, subject: object = None, prob: float = 0.9
 ) -> Plot:
     """Quantiles of response times, apart for the best choices where `target` or payoffs tell."""
-    check, prob = Check(source, subject), _probability(prob)
+    check, prob = Check(source, subject), check_probability(prob)
     check.need("rt", "A plot of response times")
     table = statistics.rt_quantiles(check, targets.score(check, target), prob)
     parts = _split(table, "{} choices")
@@ -148,7 +147,7 @@ def rt_quantiles(
 
 def update_curve(source: Source, *, subject: object = None, prob: float = 0.9) -> Plot:
     """The change of report against the prediction error. Its slope is the learning rate."""
-    check, prob = Check(source, subject), _probability(prob)
+    check, prob = Check(source, subject), check_probability(prob)
     check.need("report", "A plot of updates")
     table = statistics.update_curve(check, prob)
     figure, (panel,) = new_figure(size=(5.0, 4.4))
@@ -165,7 +164,7 @@ def calibration(source: Source, *, subject: object = None, prob: float = 0.9) ->
     Choices are binned by their predicted probability. Times and reports are counted inside their
     central predictive intervals.
     """
-    check, prob = Check(source, subject), _probability(prob)
+    check, prob = Check(source, subject), check_probability(prob)
     tables = {name: statistics.calibration(check, name, prob) for name in check.observed.responses}
     figure, panels = new_figure(len(tables), size=(4.4, 4.4))
     for panel, (name, table) in zip(panels, tables.items(), strict=True):
@@ -195,7 +194,7 @@ def statistic(
             `previous_outcome`, ...) and the table's other columns. Options are text.
         label: for the axis. By default, the function's name.
     """
-    check, prob = Check(source, subject), _probability(prob)
+    check, prob = Check(source, subject), check_probability(prob)
     table, replicated = statistics.own_statistic(check, function, prob)
     name = getattr(function, "__name__", "<").replace("_", " ")
     label = as_text(label or ("statistic" if name.startswith("<") else name))

@@ -1,27 +1,29 @@
 """Beliefs and learning signals over trials."""
 
 from copy import copy
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hafvf_pymc.api.fit import Fit, _probability
+from hafvf_pymc._util.arguments import check_probability
 from hafvf_pymc.checks.behaviour import subject_index
 from hafvf_pymc.core.trials import Trials
-from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.trajectories import trajectories as trajectory_table
 from hafvf_pymc.plots import style
 from hafvf_pymc.plots.parameters import require_fit
 from hafvf_pymc.plots.style import GREY, INK, Plot, as_text, new_figure
+from hafvf_pymc.posterior.record import Posterior
 
 _SIGNALS = {"expected_w": "Stability, E[w]", "learning_rate": "Learning rate"}
 _MOST_OPTIONS = len(style.PALETTE)
 
 
-def trajectories(fit: Fit, *, subject: object = None, draws: int = 100, prob: float = 0.9) -> Plot:
+def trajectories(
+    fit: Posterior, *, subject: object = None, draws: int = 100, prob: float = 0.9
+) -> Plot:
     """Each option's expected outcome before each trial, and E[w] and the learning rate after it.
 
     The last two are those of the option taken, and are shown if the learner has them.
@@ -32,13 +34,13 @@ def trajectories(fit: Fit, *, subject: object = None, draws: int = 100, prob: fl
             of the subjects.
         draws: how many posterior draws to average.
     """
-    model, prob = require_fit(fit).model, _probability(prob)
+    model, prob = require_fit(fit).model, check_probability(prob)
     index = None if subject is None else subject_index(model.trials, subject)
     title = f"Trajectories: {style.whom(model.trials.subjects, index)}"
     if index is not None:
         model = _one_subject(model, index)
     trials, alone = model.trials, len(model.trials.subjects) == 1
-    table = trajectory_table(model, fit._samples(draws), True, prob)
+    table = trajectory_table(model, fit.samples(draws), True, prob)
     # Counted from 1, as a table's own numbers may restart or differ between subjects.
     table["trial"] = pd.Series(trials.trial, trials.table.index)
     homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
@@ -105,13 +107,9 @@ def _annotate(panels: list[Axes], trials: Trials) -> None:
             panel.axvline(trial - 0.5, color=GREY, lw=0.8, ls="--", label="Reset")
 
 
-def _one_subject(model: Model, subject: int) -> Model:
+def _one_subject(model: ModelSpec, subject: int) -> ModelSpec:
     """A view of the model whose episodes are one subject's, and which reads the same draws."""
     view = copy(model)
     view.trials = model.trials.select([model.trials.subjects[subject]])
-    view._tiers = {}
-    for name, tier in model._tiers.items():
-        own = np.flatnonzero(tier.subject == subject)
-        within = None if tier.within is None else tier.within[own]
-        view._tiers[name] = replace(tier, subject=tier.subject[own], within=within)
+    view.hierarchy = model.hierarchy.of_subject(subject)
     return view

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from hafvf_pymc.core.findings import Finding, listed
+from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.posterior import model_checks
+from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.summary import convergence, reported_draws
-
-if TYPE_CHECKING:
-    from hafvf_pymc.api.fit import Fit
-    from hafvf_pymc.model.spec import Model
 
 GROUP_RHAT, GROUP_ESS = 1.01, 400
 SUBJECT_RHAT, SUBJECT_SHARE = 1.05, 0.01
@@ -63,24 +60,29 @@ class Diagnosis:
         return f"<p><b>{verdict}</b></p><ul>{''.join(f'<li>{line}</li>' for line in rest)}</ul>"
 
 
-def diagnose(fit: "Fit") -> Diagnosis:
-    findings, figures = fit._sampling_report
+def diagnose(fit: Posterior) -> Diagnosis:
+    findings, figures = sampling_report(fit)
     information = model_checks.information(fit)
-    gap = model_checks.distance_from_fixed_point(fit)
-    notes = [
-        *model_checks.at_bounds(fit),
-        *model_checks.uninformed(information),
-        *model_checks.sweeps_finding(gap),
-    ]
-    return Diagnosis((*findings, *notes), figures | gap, information)
+    own, own_figures = fit.model.learner.diagnose(partial(model_checks.replay_at_mean, fit))
+    notes = [*model_checks.at_bounds(fit), *model_checks.uninformed(information), *own]
+    return Diagnosis((*findings, *notes), figures | own_figures, information)
 
 
-def sampling_report(fit: "Fit") -> tuple[list[Finding], dict[str, float]]:
+def sampling_report(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
     """The findings about the sampler, and their figures."""
+    return fit.remember("sampling", lambda: _judge_sampling(fit))
+
+
+def sampling_problems(fit: Posterior) -> list[str]:
+    """Why the draws should not be trusted, if there is a reason."""
+    return [each.headline for each in sampling_report(fit)[0] if each.serious]
+
+
+def _judge_sampling(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
     if fit.approximate:
         headline = f"this is an approximation ({fit.run['method']}), for a first look"
         return [Finding(True, headline, "Report only a fit by NUTS, the default method.")], {}
-    group, subjects, draws = _levels(fit.model, fit._posterior)
+    group, subjects, draws = _levels(fit.model, fit.posterior)
     statistics = fit.idata["sample_stats"]
     saturated = next(
         statistics[k] for k in ("maxdepth_reached", "reached_max_treedepth") if k in statistics
@@ -105,14 +107,16 @@ def sampling_report(fit: "Fit") -> tuple[list[Finding], dict[str, float]]:
     return findings, {name: float(value) for name, value in figures.items()}
 
 
-def converged(model: "Model", posterior: xr.Dataset) -> bool:
+def converged(model: ModelSpec, posterior: xr.Dataset) -> bool:
     """Whether R-hat and ESS give no reason to draw more."""
     group, subjects, draws = _levels(model, posterior)
     findings = [*_group_findings(group, draws.shape[1]), *_subject_findings(subjects)]
     return draws.shape[1] < 2 or not any(each.serious for each in findings)
 
 
-def _levels(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+def _levels(
+    model: ModelSpec, posterior: xr.Dataset
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """R-hat and ESS at the group's level and at the subjects', and the draws that they index."""
     labels, draws = reported_draws(model, posterior)
     table = labels.join(convergence(draws))
@@ -122,7 +126,7 @@ def _levels(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame, pd.Dat
     return table if alone else table[~own], table[own], draws
 
 
-def _run_findings(fit: "Fit", figures: dict[str, float]) -> Iterator[Finding]:
+def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding]:
     if fit.run["interrupted"]:
         headline = f"sampling was interrupted after {figures['draws']} draws"
         yield Finding(True, headline, "Run it to the end before you report it.")

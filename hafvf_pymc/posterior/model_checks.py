@@ -1,43 +1,37 @@
-"""Findings about the posterior itself: two modes, bounds, ignorance, and unfinished sweeps."""
+"""Findings about the posterior itself: two modes, bounds, and what the data leave unknown."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from hafvf_pymc.core.findings import Finding, listed
-from hafvf_pymc.errors import InputError
-from hafvf_pymc.learners.hafvf.learner import HAFVF
-from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.learners.base import Learner, Replay
+from hafvf_pymc.model.graph import draw_prior
+from hafvf_pymc.model.names import VALUE
 from hafvf_pymc.model.priors import Settled
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.model.trajectories import trajectories
-
-if TYPE_CHECKING:
-    from hafvf_pymc.api.fit import Fit
+from hafvf_pymc.posterior.record import Posterior
 
 _UNINFORMED = 0.8  # posterior sd over prior sd
 _EDGE = 0.02  # share of the range between the bounds
 _IMPOSED_EDGE = 0.05  # the same, at a bound beyond which the parameter could go
 _VALLEY = 0.5  # highest density between two modes, as a share of the lower one
 _MINOR_MODE = 0.05  # least share of the draws
-_LARGE_GAP = 0.1  # outcome sds
 
 
-def _on_link_scale(fit: "Fit", parameter: Settled, values: np.ndarray) -> np.ndarray:
-    return parameter.to_link(fit.model._units.to_standard(values, parameter.unit))
+def _on_link_scale(fit: Posterior, parameter: Settled, values: np.ndarray) -> np.ndarray:
+    return parameter.to_link(fit.model.units.to_standard(values, parameter.unit))
 
 
-def two_modes(fit: "Fit", subjects: pd.DataFrame, draws: np.ndarray) -> Iterator[Finding]:
+def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iterator[Finding]:
     """`subjects` names rows of `draws` by its index."""
     found: dict[str, list[str]] = {}
-    own = subjects[subjects["part"] == ""]
+    own = subjects[subjects["part"] == VALUE]
     for index, name, subject in zip(own.index, own["of"], own["subject"], strict=True):
-        link = _on_link_scale(fit, fit.model._tiers[name].parameter, draws[index].ravel())
+        link = _on_link_scale(fit, fit.model.hierarchy[name].parameter, draws[index].ravel())
         if is_bimodal(link):
             found.setdefault(subject, []).append(name)
     if found:
@@ -64,14 +58,14 @@ def is_bimodal(draws: np.ndarray) -> bool:
     return bool(((density < _VALLEY * peaks) & (abs(share - 0.5) < 0.5 - _MINOR_MODE)).any())
 
 
-def at_bounds(fit: "Fit") -> Iterator[Finding]:
-    domains = {each.name: each.domain or each.bounds for each in fit.model._agent.parameters}
-    for name, tier in fit.model._tiers.items():
+def at_bounds(fit: Posterior) -> Iterator[Finding]:
+    domains = {each.name: each.domain or each.bounds for each in fit.model.agent.parameters}
+    for name, tier in fit.model.hierarchy.items():
         parameter = tier.parameter
         if not parameter.sampled:
             continue
         medians = np.atleast_1d(fit.idata["posterior"][name].median(("chain", "draw")))
-        standard = fit.model._units.to_standard(medians, parameter.unit)
+        standard = fit.model.units.to_standard(medians, parameter.unit)
         close = _near_bounds(parameter, standard, domains[name])
         for bound, near in zip(parameter.bounds, close, strict=True):
             if not near.any() or (name == "lapse" and bound == 0):  # few lapses are no concern
@@ -80,7 +74,7 @@ def at_bounds(fit: "Fit") -> Iterator[Finding]:
             subjects = tuple(np.array(fit.model.trials.subjects)[near].tolist()) if own else ()
             yield Finding(
                 False,
-                f"{name} sits at its bound of {fit.model._units.to_user(bound, parameter.unit):.3g}"
+                f"{name} sits at its bound of {fit.model.units.to_user(bound, parameter.unit):.3g}"
                 + (f" for subject {listed(subjects)}" if own else ""),
                 "Read the estimate as a limit, not as a measurement.",
                 subjects,
@@ -106,19 +100,19 @@ def _near_bounds(
     ]
 
 
-def information(fit: "Fit") -> pd.DataFrame:
+def information(fit: Posterior) -> pd.DataFrame:
     """The posterior and prior sd of each group mean, or of a subject's value if there is none."""
-    posterior, rows = fit._posterior, {}
-    for name, tier in fit.model._tiers.items():
+    posterior, rows = fit.posterior, {}
+    for name, tier in fit.model.hierarchy.items():
         parameter = tier.parameter
         if not parameter.sampled or posterior.sizes["draw"] < 2:
             continue
         prior_sd = parameter.top_width
-        top = posterior[f"{name}_loc"] if f"{name}_loc" in posterior else posterior[name]
-        if f"{name}_loc" not in posterior:
+        top = posterior[tier.names.loc] if tier.names.loc in posterior else posterior[name]
+        if tier.names.loc not in posterior:
             top = top.copy(data=_on_link_scale(fit, parameter, top.to_numpy()))
         if parameter.distribution:
-            natural = fit.model._prior_samples(500, 0)[f"{name}_natural_raw"].to_numpy()
+            natural = draw_prior(fit.model, 500, 0)[tier.names.natural_raw].to_numpy()
             prior_sd = _on_link_scale(fit, parameter, natural).std()
         rows[name] = (float(top.std(("chain", "draw")).mean()), prior_sd)
     table = pd.DataFrame(list(rows.values()), list(rows), ["posterior_sd", "prior_sd"])
@@ -136,43 +130,11 @@ def uninformed(information: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def distance_from_fixed_point(fit: "Fit") -> dict[str, float]:
-    """How beliefs and the likelihood change at the posterior mean if the sweeps run to the end."""
-    model, learner = fit.model, fit.model.learner
-    inner = learner.learner if isinstance(learner, TwoStage) else learner
-    if not isinstance(inner, HAFVF) or inner.levels == 1:
-        return {}
-    exact = replace(inner, sweeps=None)
-    converged = model._with(
-        model.trials,
-        learner=replace(learner, learner=exact) if isinstance(learner, TwoStage) else exact,
-    )
-    mean = fit._samples().mean("sample").expand_dims("sample")
-    try:
-        tables = [trajectories(each, mean, True, 0.5) for each in (model, converged)]
-        totals = [log_likelihood(each, mean).sum() for each in (model, converged)]
-    except InputError:
-        return {"sweeps_value_gap_max": math.nan}
-    value, weight = (abs(tables[0][k] - tables[1][k]) for k in ("value_after", "expected_w"))
-    return {
-        "sweeps_value_gap_mean": float(value.mean() / model._units.scale),
-        "sweeps_value_gap_max": float(value.max() / model._units.scale),
-        "sweeps_weight_gap_max": float(weight.max()),
-        "sweeps_log_likelihood_gap": float(totals[1] - totals[0]),
-    }
-
-
-def sweeps_finding(gap: dict[str, float]) -> Iterator[Finding]:
-    if not gap:
-        return
-    advice = "The fit describes the filter with this number of sweeps; say so when you report it."
-    if math.isnan(largest := gap["sweeps_value_gap_max"]):
-        yield Finding(False, "the sweeps have no fixed point at the posterior mean", advice)
-        return
-    yield Finding(
-        False,
-        "at the posterior mean, running the sweeps to their fixed point moves beliefs by "
-        f"{gap['sweeps_value_gap_mean']:.1g} outcome sds on average and {largest:.1g} at most, and "
-        f"the log-likelihood by {gap['sweeps_log_likelihood_gap']:+.2f}",
-        advice if largest > _LARGE_GAP else "The two are practically the same filter.",
-    )
+def replay_at_mean(fit: Posterior, learner: Learner) -> Replay:
+    """The real history at the posterior mean, with this learner in place of the fit's own."""
+    model = fit.model
+    if learner != model.learner:
+        model = model.with_trials(model.trials, learner=learner)
+    mean = fit.samples().mean("sample").expand_dims("sample")
+    table = trajectories(model, mean, True, 0.5)
+    return Replay(table, log_likelihood(model, mean).sum(), model.units.scale)

@@ -14,21 +14,23 @@ import xarray as xr
 
 from hafvf_pymc._util.files import atomic_write, check_writable
 from hafvf_pymc._util.threads import exclusive
-from hafvf_pymc.core.component import ORIGIN, Component
+from hafvf_pymc.core.component import ORIGIN, Component, known_classes
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
 
 FORMAT_VERSION = 2
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def save(model: Model, idata: xr.DataTree, path: str | os.PathLike[str], overwrite: bool) -> None:
+def save(
+    model: ModelSpec, idata: xr.DataTree, path: str | os.PathLike[str], overwrite: bool
+) -> None:
     target = check_writable(path, overwrite)
     with exclusive():
         tree = idata.copy()
     tree["trials"] = model.trials.to_datatree()
-    specification = json.dumps(model._specification(), default=lambda x: np.asarray(x).tolist())
+    specification = json.dumps(model.to_dict(), default=lambda x: np.asarray(x).tolist())
     tree.attrs |= {"hafvf_format": FORMAT_VERSION, "hafvf_model": specification}
     # HDF5 crashes the process when a write fails, so it only ever writes to memory.
     image = io.BytesIO()
@@ -58,7 +60,7 @@ def _rescue(image: io.BytesIO) -> str:
     return f"The fit is in {refuge} instead. Move it to a safe place."
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Model, xr.DataTree]:
+def read(path: str | os.PathLike[str]) -> tuple[ModelSpec, xr.DataTree]:
     file = Path(path).expanduser()
     if file.is_dir() and (file / "fit.nc").is_file():
         file /= "fit.nc"
@@ -82,9 +84,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, xr.DataTree]:
     for doubt in model.learner.doubts(trials) if found == 1 else ():
         message = f"{doubt} Version 0.1.0 did not check this: make the model anew, and fit again."
         warnings.warn(message, FitWarning, stacklevel=3)
-    if model._uncentred:
+    if uncentred := model.hierarchy.uncentred:
         warnings.warn(
-            f"This fit has the coding of version 0.1.0 for {', '.join(model._uncentred)}: its "
+            f"This fit has the coding of version 0.1.0 for {', '.join(uncentred)}: its "
             "interactions were formed before centring, so each main effect is the one where the "
             "other columns are zero. Make the model anew with hv.Model, and fit it again, for "
             "effects at the sample's average.",
@@ -94,17 +96,17 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, xr.DataTree]:
     return model, tree.drop_nodes("trials")
 
 
-def _read_format_1(trials: Trials, specification: dict[str, Any]) -> Model:
+def _read_format_1(trials: Trials, specification: dict[str, Any]) -> ModelSpec:
     """Interactions were formed before centring, and a user's class was known by name alone."""
     parts = {part: _with_origins(specification[part]) for part in ("learner", "response")}
-    return Model._from_specification(trials, specification | parts)
+    return ModelSpec.from_dict(trials, specification | parts)
 
 
 def _with_origins(component: Any) -> Any:
     if not isinstance(component, dict):
         return component
     component = {key: _with_origins(value) for key, value in component.items()}
-    modules = [module for module, name in Component._known() if name == component["name"]]
+    modules = [module for module, name in known_classes(Component) if name == component["name"]]
     if None not in modules or len(modules) == 1:
         return component
     warnings.warn(
@@ -116,9 +118,9 @@ def _with_origins(component: Any) -> Any:
     return component | {ORIGIN: [*filter(None, modules)][-1]}
 
 
-_READERS: dict[int, Callable[[Trials, dict[str, Any]], Model]] = {
+_READERS: dict[int, Callable[[Trials, dict[str, Any]], ModelSpec]] = {
     1: _read_format_1,
-    2: Model._from_specification,
+    2: ModelSpec.from_dict,
 }
 
 

@@ -1,6 +1,6 @@
 """Tables of estimates, with the convergence figures of each."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,29 +8,27 @@ import xarray as xr
 from arviz_stats.base import array_stats
 
 from hafvf_pymc._util.threads import ignoring
-
-if TYPE_CHECKING:
-    from hafvf_pymc.api.fit import Fit
-    from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model import names
+from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.posterior.record import Posterior
 
 FORMATS: dict[str, Any] = {
     "float_format": lambda x: f"{x:.0f}" if 100 <= abs(x) < 1e7 else f"{x:#.3g}",
     "formatters": {"r_hat": "{:.3f}".format},  # its limit is 1.01
     "na_rep": "",
 }
-_PARTS = ("", "_group", "_sd", "_effect", "_slope", "_slope_sd")
 _FEWEST_DRAWS = 4  # for ArviZ's R-hat and ESS
 
 
-def reported_draws(model: "Model", posterior: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+def reported_draws(model: ModelSpec, posterior: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
     """A row that names each reported number, and the draws of all: (number, chain, draw).
 
     `subject` is None for a number of the group level.
     """
     labels, draws = [], []
-    for parameter in model._tiers:
-        for part in _PARTS:
-            if (name := parameter + part) not in posterior or (part and name in model._tiers):
+    for parameter in model.hierarchy:
+        for part in names.REPORTED:
+            if (name := parameter + part) not in posterior or (part and name in model.hierarchy):
                 continue
             variable = posterior[name].transpose(..., "chain", "draw")
             dims = variable.dims[:-2]
@@ -58,8 +56,8 @@ def convergence(draws: np.ndarray, tail: bool = True) -> pd.DataFrame:
     return table
 
 
-def summarise(fit: "Fit", level: str, prob: float) -> pd.DataFrame:
-    labels, draws = reported_draws(fit.model, fit._posterior)
+def summarise(fit: Posterior, level: str, prob: float) -> pd.DataFrame:
+    labels, draws = reported_draws(fit.model, fit.posterior)
     wanted = labels["subject"].isna().to_numpy() == (level == "group")
     if not wanted.any() or len(fit.model.trials.subjects) == 1:
         wanted = np.ones(len(labels), bool)
@@ -72,7 +70,7 @@ def summarise(fit: "Fit", level: str, prob: float) -> pd.DataFrame:
         lower, median, upper = np.quantile(flat, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1)
         estimates = {"mean": flat.mean(axis=1), "sd": flat.std(axis=1), "median": median}
         table = pd.DataFrame(estimates | {"lower": lower, "upper": upper})
-        if (signed := labels["part"].isin(["_effect", "_slope"])).any():
+        if (signed := labels["part"].isin([names.EFFECT, names.SLOPE])).any():
             positive = (flat > 0).mean(axis=1)
             table["p_direction"] = np.where(signed, np.maximum(positive, 1 - positive), np.nan)
     if fit.approximate:

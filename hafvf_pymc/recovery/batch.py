@@ -11,9 +11,9 @@ import pandas as pd
 
 from hafvf_pymc._util.arguments import check_count, unknown
 from hafvf_pymc._util.files import atomic_write
+from hafvf_pymc.api.model import Model
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.inference.run import Settings, available_cores
-from hafvf_pymc.model.spec import Model
+from hafvf_pymc.inference.settings import Settings, available_cores
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery.replicate import Replicate
 from hafvf_pymc.recovery.runner import run_jobs
@@ -126,8 +126,8 @@ def specification(setup: Setup, subjects: int, trials: int, *, fitted: bool) -> 
     """The setup with all defaults spelled out. Refuses one that could not run."""
     model = setup.unplayed(subjects, trials)
     if fitted:
-        model._check_fittable()
-    return _as_first_released(model._specification())
+        model.check_fittable()
+    return _as_first_released(model.to_dict())
 
 
 def _as_first_released(part: Any) -> Any:

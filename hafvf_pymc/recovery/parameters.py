@@ -100,7 +100,7 @@ def recover(
         scores.stack(results), fits, scores.stack_trade_offs(results), batch.store.random_seed
     )
     if out is not None:
-        batch.write(recovery._files())
+        batch.write(recovery.files())
     return recovery
 
 
@@ -185,7 +185,8 @@ class Recovery:
         check_choice("size", size, self._sizes)
         return rows[(rows["subjects"] == size[0]) & (rows["trials"] == size[1])]
 
-    def _files(self) -> dict[str, Any]:
+    def files(self) -> dict[str, Any]:
+        """The tables and plots that `out` receives, by file name."""
         files = {
             "recovery.csv": self.table(),
             "recovery_group.csv": self.table("group"),
@@ -212,6 +213,6 @@ def _plain(value: Any) -> Any:
 
 
 def _digest(fit: Fit) -> str:
-    posterior = fit._posterior
+    posterior = fit.posterior
     draws = (posterior[name].to_numpy().tobytes() for name in sorted(map(str, posterior)))
     return hashlib.sha256(b"".join(draws)).hexdigest()

@@ -11,8 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from hafvf_pymc._version import __version__
 from hafvf_pymc.api.fit import Fit
+from hafvf_pymc.api.model import Model
 from hafvf_pymc.errors import FitWarning
 from hafvf_pymc.model.replay import log_likelihood
+from hafvf_pymc.posterior.diagnostics import sampling_report
 from hafvf_pymc.posterior.summary import reported_draws
 from hafvf_pymc.recovery.store import Result
 from hafvf_pymc.responses.diffusion import Diffusion
@@ -45,11 +47,11 @@ class Replicate:
             warnings.simplefilter("ignore", FitWarning)  # the figures are kept instead
             study = self.simulated.run(self.subjects, self.trials, self.parameters, rng)
             study, too_slow = self._within_deadline(study)
-            model = self.fitted.model(study.trials)
+            model = Model.from_spec(self.fitted.model(study.trials))
             fit = model.fit(**self.sampling, random_seed=int(rng.integers(2**31)))
             if fit.run["interrupted"]:
                 raise KeyboardInterrupt
-            figures: Result = {name: fit._sampling_report[1].get(name, np.nan) for name in FIGURES}
+            figures: Result = {name: sampling_report(fit)[1].get(name, np.nan) for name in FIGURES}
             figures |= {"too_slow": too_slow, "seconds": fit.run["seconds"]}
             figures["version"] = __version__
             return {"figures": figures, **self.measure(study, fit, rng)}
@@ -94,7 +96,7 @@ def ranks(simulated: Setup, study: Study, fit: Fit, rng: np.random.Generator) ->
     ranked = (labels["subject"].isna() | (labels["subject"] == study.trials.subjects[0])).to_numpy()
     names = [*labels["parameter"][ranked], "log_likelihood"]
     at_truth = log_likelihood(simulated.model(study.trials), study.truth.expand_dims("sample"))
-    at_draws = log_likelihood(fit.model, fit._samples().isel(sample=kept))
+    at_draws = log_likelihood(fit.model, fit.samples().isel(sample=kept))
     values = np.vstack([draws[ranked][:, kept], at_draws.sum(axis=1)])
     below = (values < np.append(true[ranked], at_truth.sum())[:, None]).sum(axis=1)
     spread = (below + rng.random(len(names))) / (len(kept) + 1)
@@ -111,7 +113,7 @@ def loo(study: Study, fit: Fit, rng: np.random.Generator) -> Result:
 
 def _beside_truth(study: Study, fit: Fit) -> tuple[Any, np.ndarray, np.ndarray]:
     """The reported numbers that have a true value: labels, (number, draw) and (number,)."""
-    labels, draws = reported_draws(fit.model, fit._posterior)
+    labels, draws = reported_draws(fit.model, fit.posterior)
     place = {subject: i for i, subject in enumerate(study.trials.subjects)}
     truth = {name: each.to_numpy() for name, each in study.truth.items()}
     true = np.full(len(labels), np.nan)

@@ -2,26 +2,11 @@
 
 from collections.abc import Iterator
 
-from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison import loo
-from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.posterior.diagnostics import sampling_problems, sampling_report
+from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report.blocks import Block, Text
 
-_LEARNERS = {
-    "HAFVF": "the Hierarchical Adaptive Forgetting Variational Filter (Moens & Zénon 2019)",
-    "BayesianQ": "Bayesian Q-learning (Dearden, Friedman & Russell 1998)",
-    "HGF": "the hierarchical Gaussian filter (Mathys et al. 2011)",
-    "Kalman": "a Kalman filter",
-    "PearceHall": "a delta rule whose rate follows surprise (Pearce & Hall 1980)",
-    "RescorlaWagner": "the delta rule (Rescorla & Wagner 1972)",
-    "VolatileKalman": "the volatile Kalman filter (Piray & Daw 2020)",
-}
-_RESPONSES = {
-    "Softmax": "a softmax rule",
-    "Thompson": "Thompson sampling",
-    "Diffusion": "a drift-diffusion process",
-    "Report": "a Student-t distribution around the belief",
-}
 _POOLINGS = {
     "hierarchical": "Estimated for each subject, from a normal group on the link scale",
     "independent": "Estimated for each subject alone",
@@ -34,8 +19,6 @@ _REFERENCES = {
     "Martin et al. 2026": "Martin, Abril-Pla, Deklerk et al. (2026). ArviZ: a modular and flexible "
     "library for exploratory analysis of Bayesian models. Journal of Open Source Software 11(119), "
     "9889. doi:10.21105/joss.09889",
-    "Moens & Zénon 2019": "Moens & Zénon (2019). Learning and forgetting using reinforced Bayesian "
-    "change detection. PLoS Computational Biology 15(4), e1006713.",
     "Vehtari et al. 2017": "Vehtari et al. (2017). Practical Bayesian model evaluation using "
     "leave-one-out cross-validation and WAIC. Statistics and Computing 27(5). "
     "doi:10.1007/s11222-016-9696-4",
@@ -45,20 +28,22 @@ _REFERENCES = {
 }
 
 
-def blocks(fit: Fit) -> Iterator[Block]:
+def blocks(fit: Posterior) -> Iterator[Block]:
     text = " ".join([*_model(fit), *_inference(fit)])
     yield Text(text)
     yield Text("References", "heading")
-    yield from (Text(entry) for cited, entry in _REFERENCES.items() if cited in text)
+    cited = [entry for words, entry in _REFERENCES.items() if words in text]
+    own = [*fit.model.learner.stage_learner.references, *fit.model.response.references]
+    yield from map(Text, sorted({*cited, *own}))
 
 
-def _model(fit: Fit) -> Iterator[str]:
+def _model(fit: Posterior) -> Iterator[str]:
     model, subjects = fit.model, len(fit.model.trials.subjects)
-    learner = model.learner.learner if isinstance(model.learner, TwoStage) else model.learner
-    name = _LEARNERS.get(type(learner).__name__, "a custom learner")
-    rule = _RESPONSES.get(type(model.response).__name__, "a custom rule")
+    learner = model.learner.stage_learner
+    name = learner.citation or "a custom learner"
+    rule = model.response.citation or "a custom rule"
     yield (
-        f"We modelled {len(model._observations):,} {model.response.kind} of "
+        f"We modelled {len(model.observations):,} {model.response.kind} of "
         f"{subjects} subject{'s' * (subjects > 1)}. Learning followed {name}, set up as {learner}, "
         f"and responses followed {rule}, set up as {model.response}."
     )
@@ -70,11 +55,11 @@ def _model(fit: Fit) -> Iterator[str]:
             yield f"{words}: {', '.join(names)}."
     if len(fixed := table[table["pooling"] == "fixed"]):
         yield f"Fixed: {', '.join(f'{k} {value}' for k, value in fixed['prior'].items())}."
-    if model._effects:
-        yield f"Effects: {'; '.join(f'{k} ~ {terms}' for k, terms in model._effects.items())}."
+    if effects := model.hierarchy.effects:
+        yield f"Effects: {'; '.join(f'{k} ~ {terms}' for k, terms in effects.items())}."
 
 
-def _inference(fit: Fit) -> Iterator[str]:
+def _inference(fit: Posterior) -> Iterator[str]:
     run, size = fit.run, fit.idata["posterior"].sizes
     seed = f"random seed {run['random_seed']}"
     yield "The model was built in PyMC (Abril-Pla et al. 2023)."
@@ -86,7 +71,7 @@ def _inference(fit: Fit) -> Iterator[str]:
         yield "This is a first look, not a result to report."
     else:
         yield from _sampling(fit, seed)
-    if size["chain"] * size["draw"] >= loo._FEWEST_DRAWS:
+    if size["chain"] * size["draw"] >= loo.FEWEST_DRAWS:
         yield (
             "Predictive accuracy is by Pareto-smoothed leave-one-out cross-validation (Vehtari et "
             "al. 2017), with ArviZ (Martin et al. 2026)."
@@ -94,8 +79,8 @@ def _inference(fit: Fit) -> Iterator[str]:
     yield f"Versions: {', '.join(f'{k} {number}' for k, number in run['versions'].items())}."
 
 
-def _sampling(fit: Fit, seed: str) -> Iterator[str]:
-    run, size, figures = fit.run, fit.idata["posterior"].sizes, fit._sampling_report[1]
+def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
+    run, size, figures = fit.run, fit.idata["posterior"].sizes, sampling_report(fit)[1]
     accept, tune = run["final_target_accept"], run["tune"] + run["extra_tune"]
     yield (
         f"The posterior was sampled by the No-U-Turn sampler of {run['sampler']}, in "
@@ -121,5 +106,5 @@ def _sampling(fit: Fit, seed: str) -> Iterator[str]:
                 else "."
             )
         )
-    if problems := fit._sampling_problems():
+    if problems := sampling_problems(fit):
         yield f"The diagnostics were not met: {'; '.join(problems)}."

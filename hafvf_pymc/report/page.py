@@ -8,24 +8,29 @@ from jinja2 import Environment, StrictUndefined
 
 from hafvf_pymc._util.files import atomic_write, check_writable
 from hafvf_pymc._version import __version__
-from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report import scores
 from hafvf_pymc.report.blocks import Section, attempt
 from hafvf_pymc.report.sections import sections, verdict
 
 
 def write_report(
-    fits: Fit | Mapping[str, Fit], path: str | os.PathLike[str], *, overwrite: bool = False
+    fits: Posterior | Mapping[str, Posterior],
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
 ) -> None:
     """Write one HTML page that needs no other file and no network.
 
     Args:
         fits: a fit, or several by name. Several are compared first, and then described in turn.
     """
-    named = {"": fits} if isinstance(fits, Fit) else fits
+    named = {"": fits} if isinstance(fits, Posterior) else fits
     if not (
-        isinstance(named, Mapping) and named and all(isinstance(f, Fit) for f in named.values())
+        isinstance(named, Mapping)
+        and named
+        and all(isinstance(f, Posterior) for f in named.values())
     ):
         raise InputError(
             "A report takes a Fit, or a dict of them by name. Open saved fits with hv.load."

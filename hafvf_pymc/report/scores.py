@@ -6,31 +6,32 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from hafvf_pymc._util.threads import ignoring
-from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.comparison import loo as psis
 from hafvf_pymc.comparison.table import compare, subject_scores
 from hafvf_pymc.errors import FitWarning
+from hafvf_pymc.posterior.diagnostics import sampling_report
+from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report.blocks import Block, Table, Text
 
 _MOST_CELLS = 20_000_000  # responses × draws; more would take minutes
 _FEWEST_DRAWS = 400
 
 
-def affordable(fit: Fit) -> Fit:
+def affordable(fit: Posterior) -> Posterior:
     """The fit to score: itself, or if it is large and not yet scored, one with fewer draws."""
     size = fit.idata["posterior"].sizes
-    allowed = max(_FEWEST_DRAWS, _MOST_CELLS / len(fit.model._observations))
+    allowed = max(_FEWEST_DRAWS, _MOST_CELLS / len(fit.model.observations))
     every = math.floor(size["chain"] * size["draw"] / allowed)
     if every < 2 or psis.is_scored(fit):
         return fit
     idata = fit.idata.copy()
     idata["posterior"] = fit.idata["posterior"].isel(draw=slice(None, None, every))
-    thinned = Fit(fit.model, idata)
-    thinned._remember("sampling", lambda: fit._sampling_report)  # that of all the draws
+    thinned = Posterior(fit.model, idata)
+    thinned.remember("sampling", lambda: sampling_report(fit))  # that of all the draws
     return thinned
 
 
-def loo(fit: Fit, scored: Fit) -> Iterator[Block]:
+def loo(fit: Posterior, scored: Posterior) -> Iterator[Block]:
     scores = psis.loo_scores(scored)
     result = psis.as_arviz(scores)
     yield Text(
@@ -52,7 +53,7 @@ def loo(fit: Fit, scored: Fit) -> Iterator[Block]:
         yield Text(f"This score should not be trusted as it is: {'; '.join(doubts)}.", "note")
 
 
-def comparison(fits: Mapping[str, Fit], scored: Mapping[str, Fit]) -> Iterator[Block]:
+def comparison(fits: Mapping[str, Posterior], scored: Mapping[str, Posterior]) -> Iterator[Block]:
     with ignoring(FitWarning):  # the page says the same
         table = compare(scored)
     yield Text(

@@ -6,16 +6,19 @@ from functools import partial
 import numpy as np
 
 from hafvf_pymc import plots
-from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.checks import targets
-from hafvf_pymc.checks.predictive import can_replay
+from hafvf_pymc.checks.predictive import can_replay, posterior_groups, store
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.trials.describe import facts
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.plots.style import Plot
+from hafvf_pymc.posterior.diagnostics import diagnose, sampling_problems, sampling_report
+from hafvf_pymc.posterior.record import Posterior
+from hafvf_pymc.posterior.summary import summarise
 from hafvf_pymc.report import methods, scores
 from hafvf_pymc.report.blocks import Block, Image, Section, Table, Text, attempt
 
+_PROB = 0.9
 _LARGE = 10_000  # trials; a larger study gets fewer predictive draws
 _TARGETS = ("best", "best_option", "correct", "correct_option", "cor_option")
 _KINDS = {
@@ -32,9 +35,9 @@ _KINDS = {
 }
 
 
-def sections(fit: Fit, scored: Fit) -> list[Section]:
+def sections(fit: Posterior, scored: Posterior) -> list[Section]:
     """`scored` is the fit as LOO should see it."""
-    parts: dict[str, Callable[[Fit], Iterator[Block]]] = {
+    parts: dict[str, Callable[[Posterior], Iterator[Block]]] = {
         "Diagnostics": diagnostics,
         "Data": data,
         "Model and priors": model,
@@ -47,16 +50,16 @@ def sections(fit: Fit, scored: Fit) -> list[Section]:
     return [Section(title, attempt(title, partial(make, fit))) for title, make in parts.items()]
 
 
-def verdict(fit: Fit, name: str = "") -> Text:
+def verdict(fit: Posterior, name: str = "") -> Text:
     prefix = f"{name}: " if name else ""
-    if problems := fit._sampling_problems():
+    if problems := sampling_problems(fit):
         return Text(f"{prefix}This fit should not be trusted yet: {'; '.join(problems)}.", "bad")
     return Text(f"{prefix}The sampler converged.", "good")
 
 
-def diagnostics(fit: Fit) -> Iterator[Block]:
+def diagnostics(fit: Posterior) -> Iterator[Block]:
     yield verdict(fit)
-    if figures := fit._sampling_report[1]:
+    if figures := sampling_report(fit)[1]:
         names = {
             "draws": ("Draws", ",.0f"),
             "divergences": ("Divergences", ",.0f"),
@@ -69,25 +72,25 @@ def diagnostics(fit: Fit) -> Iterator[Block]:
         known = {k: v for k, v in names.items() if np.isfinite(figures.get(k, np.nan))}
         row = [format(figures[key], form) for key, (_, form) in known.items()]
         yield Table([label for label, _ in known.values()], [row], [False] * len(row))
-    for finding in sorted(fit.diagnose().findings, key=lambda each: not each.serious):
+    for finding in sorted(diagnose(fit).findings, key=lambda each: not each.serious):
         yield Text(str(finding), "note")
 
 
-def data(fit: Fit) -> Iterator[Block]:
+def data(fit: Posterior) -> Iterator[Block]:
     yield Table([], [list(row) for row in facts(fit.model.trials)], [False, False])
 
 
-def model(fit: Fit) -> Iterator[Block]:
-    yield Text(f"{fit.model._headline()}.")
+def model(fit: Posterior) -> Iterator[Block]:
+    yield Text(f"{fit.model.headline()}.")
     table = fit.model.prior_table()
     yield Table.of(table.loc[:, (table != "").any()])
 
 
-def estimates(fit: Fit) -> Iterator[Block]:
-    group = fit.summary()
+def estimates(fit: Posterior) -> Iterator[Block]:
+    group = summarise(fit, "group", _PROB)
     note = "Values are in the data's units"
     if fit.run["method"] != "map":
-        note += ", with equal-tailed 90% intervals"
+        note += f", with equal-tailed {_PROB:.0%} intervals"
     if len(fit.model.trials.subjects) > 1:
         note += (
             ". For a parameter x, x_group is the group's median; x_sd, the sd between subjects, "
@@ -97,14 +100,14 @@ def estimates(fit: Fit) -> Iterator[Block]:
     by_subject = "subject" in group.index.names
     yield Table.of(group, "Estimates by subject" if by_subject else "")
     if by_subject or len(fit.model.trials.subjects) > 1:
-        if not by_subject and "subject" in (own := fit.summary("subject")).index.names:
+        if not by_subject and "subject" in (own := summarise(fit, "subject", _PROB)).index.names:
             yield Table.of(own, "Estimates by subject")
         yield from _figure("Subjects' estimates", plots.estimates, fit)
     if not by_subject:
         yield from _figure("How far the data moved each prior", plots.prior_posterior, fit)
 
 
-def predictive_checks(fit: Fit) -> Iterator[Block]:
+def predictive_checks(fit: Posterior) -> Iterator[Block]:
     stored = fit.idata.children.get("posterior_predictive")
     stored_kind = None if stored is None else stored.attrs.get("kind", "one_step")
     for kind, (heading, explanation) in _KINDS.items():
@@ -121,12 +124,12 @@ def predictive_checks(fit: Fit) -> Iterator[Block]:
         yield from attempt(heading, partial(_checks, fit, kind, kind == stored_kind))
 
 
-def _checks(fit: Fit, kind: str, stored: bool) -> Iterator[Block]:
+def _checks(fit: Posterior, kind: str, stored: bool) -> Iterator[Block]:
     trials, response = fit.model.trials, fit.model.response
     if not stored:
-        fit = Fit(fit.model, fit.idata.copy())  # a report leaves the fit as it was
+        fit = Posterior(fit.model, fit.idata.copy())  # a report leaves the fit as it was
         draws = 100 if len(trials) > _LARGE else 200
-        fit.posterior_predictive(kind, draws=draws, random_seed=0)  # type: ignore[arg-type]
+        store(fit, posterior_groups(fit, kind, draws, None, 0))
     predicted = fit.idata["posterior_predictive"]
     if (count := predicted.sizes["chain"] * predicted.sizes["draw"]) < 40:
         yield Text(f"With only {count} draws, the bands below are too narrow.", "note")
@@ -173,7 +176,7 @@ def _has_changes(trials: Trials, target: str) -> bool:
     return True
 
 
-def trajectories(fit: Fit) -> Iterator[Block]:
+def trajectories(fit: Posterior) -> Iterator[Block]:
     trials = fit.model.trials
     yield Text(
         "Beliefs before each trial, and the learner's signals after it. fit.trajectories() gives "
@@ -186,5 +189,5 @@ def trajectories(fit: Fit) -> Iterator[Block]:
         yield from _figure("The mean over subjects", everyone, fit)
 
 
-def _figure(caption: str, plot: Callable[[Fit], Plot], fit: Fit) -> list[Block]:
+def _figure(caption: str, plot: Callable[[Posterior], Plot], fit: Posterior) -> list[Block]:
     return attempt(caption, lambda: [Image.of(plot(fit), caption)])

@@ -56,6 +56,8 @@ class Diffusion(Response):
             default, the slowest response, rounded up.
     """
 
+    citation = "a drift-diffusion process"
+
     max_rt: float | None = None
 
     variable = "choice_rt"

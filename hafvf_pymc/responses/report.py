@@ -55,6 +55,8 @@ class Report(Response):
             the range of the reports, rounded outwards.
     """
 
+    citation = "a Student-t distribution around the belief"
+
     timing: Literal["after", "before"] = "after"
     repeats: bool = False
     limits: tuple[float, float] | None = None

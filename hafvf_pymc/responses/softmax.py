@@ -35,6 +35,8 @@ class Softmax(Response):
         bonus: add a logit in proportion to s, the sd of the belief about an option's mean.
     """
 
+    citation = "a softmax rule"
+
     stickiness: bool = True
     bonus: bool = False
 

@@ -41,6 +41,8 @@ class Thompson(Response):
         stickiness: shift the draw of the option that was chosen last.
     """
 
+    citation = "Thompson sampling"
+
     stickiness: bool = True
 
     signature = "(k),(k),(k),()->()"

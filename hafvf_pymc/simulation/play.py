@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,12 +12,10 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Feedback
 from hafvf_pymc.learners.two_stage import TwoStage
 from hafvf_pymc.model.observations import situation_data
+from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.responses.base import Response, pick
 from hafvf_pymc.simulation.feedback import checked_payoffs, paying_choice, shown
 from hafvf_pymc.simulation.stepper import stepper
-
-if TYPE_CHECKING:
-    from hafvf_pymc.model.spec import Model
 
 CHUNK_ROWS = 2_000_000  # trials × draws at a time; about 150 MB at the peak
 CHUNK_AGENTS = 20_000  # episodes × draws at a time
@@ -32,14 +30,14 @@ class Played:
     """
 
     responses: np.ndarray
-    _model: "Model"  # with every response scored
+    _model: ModelSpec  # with every response scored
     _every_response: np.ndarray
     _states: np.ndarray | None
     _payoffs: np.ndarray
 
     def trials(self, index: int) -> Trials:
         """The study that one draw's agents made. Its `table` is still that of the template."""
-        template, made = self._model.trials, self._model._observations
+        template, made = self._model.trials, self._model.observations
         parts = _parts(self._model.response, self._every_response[index])
         changes: dict[str, Any] = {"rt": None, "report": None, "payoffs": self._payoffs[index]}
         for name in parts.keys() - {"choice"}:
@@ -57,7 +55,7 @@ class Played:
 
 
 def play(
-    model: "Model",
+    model: ModelSpec,
     samples: xr.Dataset,
     rng: np.random.Generator,
     payoffs: np.ndarray | None = None,
@@ -73,17 +71,17 @@ def play(
     """
     trials, total = model.trials, samples.sizes["sample"]
     payoffs = checked_payoffs(trials, payoffs, total)
-    whole = model if model._scored is None else model._with(trials, scored=None)
-    made = whole._observations
+    whole = model if model.scored is None else model.with_trials(trials, scored=None)
+    made = whole.observations
     responses = np.empty((total, *made.value.shape), made.value.dtype)
     states = None if trials.state is None else np.tile(trials.state.astype(np.int16), (total, 1))
     size = max(1, min(CHUNK_ROWS // len(trials), CHUNK_AGENTS // (trials.episode.max() + 1)))
     for start in range(0, total, size):
         part = slice(start, start + size)
-        values = whole._values(samples.isel(sample=part))
+        values = whole.hierarchy.entries(samples.isel(sample=part))
         reached = None if states is None else states[part]
         _Agents(whole, values, rng, responses[part], reached).run(payoffs[part])
-    scored = slice(None) if whole is model else np.isin(made.row, model._observations.row)
+    scored = slice(None) if whole is model else np.isin(made.row, model.observations.row)
     return Played(responses[:, scored], whole, responses, states, payoffs)
 
 
@@ -106,7 +104,7 @@ class _Agents:
 
     def __init__(
         self,
-        model: "Model",
+        model: ModelSpec,
         values: dict[str, np.ndarray],
         rng: np.random.Generator,
         responses: np.ndarray,
@@ -114,16 +112,16 @@ class _Agents:
     ) -> None:
         self.model, self.trials, self.rng = model, model.trials, rng
         self.responses, self.states = responses, states
-        self.stepper = stepper(model._agent)
+        self.stepper = stepper(model.agent)
         self.values = {each.name: values[each.name] for each in model.response.parameters()}
-        learned = {each.name: values[each.name].ravel() for each in model._agent.learner_parameters}
-        learned |= {k: np.tile(values, len(responses)) for k, values in model._constants.items()}
+        learned = {each.name: values[each.name].ravel() for each in model.agent.learner_parameters}
+        learned |= {k: np.tile(values, len(responses)) for k, values in model.constants.items()}
         self.p = self.stepper.prepare(learned)
         self.state = self.stepper.start(self.p)
         self.shape = (len(responses), self.trials.episode.max() + 1)
         self.options = np.arange(len(self.trials.options))
         self.last_choice, self.last_report = np.full(self.shape, -1), np.full(self.shape, np.nan)
-        made = model._observations
+        made = model.observations
         self.observation = np.full((2, len(self.trials)), -1)  # by stage and row
         self.observation[made.stage - 1, made.row] = np.arange(len(made))
 
@@ -182,7 +180,7 @@ class _Agents:
             offered[:, active].reshape(flat),
             last[:, active].reshape(-1, 1) == self.options,
             self.last_report[:, episodes].ravel(),
-            self.model._units,
+            self.model.units,
         )
         law = self.stepper.law(
             {name: value[:, episodes].reshape(flat) for name, value in beliefs.items()},
@@ -203,7 +201,7 @@ class _Agents:
         episodes, shape = self.trials.episode[rows], (*self.shape, len(self.options))
         seen = shown(self.trials, np.tile(rows, self.shape[0]), choices[-1].ravel())
         outcomes, chosen = np.full(shape, np.nan), np.zeros(shape)
-        standard = self.model._units.to_standard(payoffs, "outcome")
+        standard = self.model.units.to_standard(payoffs, "outcome")
         outcomes[:, episodes] = np.where(seen.reshape(payoffs.shape), standard, np.nan)
         chosen[:, episodes] = sum(choice[..., None] == self.options for choice in choices)
         packed = Feedback.pack(*(each.reshape(-1, shape[-1]).T for each in (outcomes, chosen)))

@@ -2,15 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from hafvf_pymc.errors import DataWarning, InputError
+from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.tasks import Task
-
-if TYPE_CHECKING:
-    from hafvf_pymc.api.fit import Fit
 
 
 def given_values(
@@ -33,21 +31,21 @@ def given_values(
     return values
 
 
-def fitted_values(fit: "Fit", subjects: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def fitted_values(fit: Posterior, subjects: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """New subjects from the group of one posterior draw.
 
     Each takes the place of a fitted subject, and with it any effects between subjects and any
     value that has no group.
     """
-    model, samples = fit.model, fit._samples()
+    model, samples = fit.model, fit.samples()
     fitted = len(model.trials.subjects)
     copies = np.full(-(-subjects // fitted), rng.integers(samples.sizes["sample"]))
-    draws = model._new_subjects(samples.isel(sample=copies), rng)
+    draws = model.hierarchy.new_subjects(samples.isel(sample=copies), rng)
     kept = np.sort(rng.choice(len(copies) * fitted, subjects, replace=False))
     values = {}
-    for name, tier in model._tiers.items():
+    for name, tier in model.hierarchy.items():
         if not tier.parameter.sampled:
-            values[name] = np.array(tier.parameter.as_prior(model._units))
+            values[name] = np.array(tier.parameter.as_prior(model.units))
         elif "subject" in draws[name].dims:
             values[name] = draws[name].transpose("sample", "subject").to_numpy().ravel()[kept]
         else:
@@ -55,8 +53,8 @@ def fitted_values(fit: "Fit", subjects: int, rng: np.random.Generator) -> dict[s
     return values
 
 
-def doubt_units(fit: "Fit", task: Task) -> None:
-    units, (centre, scale) = fit.model._units, task.outcome_scale
+def doubt_units(fit: Posterior, task: Task) -> None:
+    units, (centre, scale) = fit.model.units, task.outcome_scale
     if not 0.55 < scale / units.scale < 1.8 or abs(centre - units.centre) > 1.5 * units.scale:
         warnings.warn(
             f"The fit's parameters are for outcomes of about {units.centre:.3g} ± "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.learners.hafvf.learner import HAFVF
 from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.priors import settle
-from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.responses.diffusion import Diffusion
 from hafvf_pymc.responses.report import Report
@@ -24,9 +26,6 @@ from hafvf_pymc.simulation.play import play
 from hafvf_pymc.simulation.population import doubt_units, fitted_values, given_values
 from hafvf_pymc.simulation.template import as_table, lay_out
 from hafvf_pymc.tasks import Task, TwoStep, named
-
-if TYPE_CHECKING:
-    from hafvf_pymc.api.fit import Fit
 
 DEFAULT_TRIALS = 200
 MAX_RT = 10.0  # seconds; the range of lapses, unless the response gives its own
@@ -41,7 +40,7 @@ def simulate(
     trials: int | None = None,
     parameters: Mapping[str, Any] | None = None,
     priors: Mapping[str, Any] | None = None,
-    fit: "Fit | None" = None,
+    fit: Posterior | None = None,
     covariates: Mapping[str, Any] | None = None,
     random_seed: int | None = None,
 ) -> pd.DataFrame:
@@ -105,7 +104,7 @@ class Setup:
         learner: Learner | None = None,
         response: Response | None = None,
         priors: Mapping[str, Any] | None = None,
-        fit: "Fit | None" = None,
+        fit: Posterior | None = None,
     ) -> "Setup":
         task = named(task) if isinstance(task, str) else task
         if not isinstance(task, Task):
@@ -121,9 +120,11 @@ class Setup:
                     "those out; `parameters` can still change single values."
                 )
             doubt_units(fit, task)
-            learner, response = fit.model.learner, fit.model.response
-            learner = learner.learner if isinstance(learner, TwoStage) else learner
-            priors, scale = (fit.model._specification()[k] for k in ("priors", "outcome_scale"))
+            learner, response = fit.model.learner.stage_learner, fit.model.response
+            priors, scale = (
+                fit.model.hierarchy.priors(),
+                (fit.model.units.centre, fit.model.units.scale),
+            )
             if fit.model.trials.states and not isinstance(task, TwoStep):
                 raise InputError("The fit is of a two-stage task. Give hv.tasks.TwoStep().")
         learner, estimates = learner or HAFVF(), len(task.labels) == 1
@@ -148,13 +149,13 @@ class Setup:
         default = self.task.length or DEFAULT_TRIALS
         return default if trials is None else check_count("trials", trials)
 
-    def model(self, trials: Trials, **priors: Any) -> Model:
+    def model(self, trials: Trials, **priors: Any) -> ModelSpec:
         chosen = self.expand(self.priors) | priors
-        return Model._quietly(
+        return ModelSpec(
             trials, self.learner, self.response, priors=chosen, outcome_scale=self.outcome_scale
         )
 
-    def unplayed(self, subjects: int, trials: int | None = None) -> Model:
+    def unplayed(self, subjects: int, trials: int | None = None) -> ModelSpec:
         """The model of a study that nobody has played, for its settled priors and its units."""
         rng = np.random.default_rng(0)
         return self.model(lay_out(self.task, subjects, self.length(trials), rng))
@@ -171,20 +172,20 @@ class Setup:
         model = self.model(template)
         for end in (np.min, np.max):  # refuses unknown names and values out of range
             ends = {name: float(end(value)) for name, value in given.items()}
-            settle(model._agent.parameters, ends, model._units, subjects)
+            settle(model.agent.parameters, ends, model.units, subjects)
         if given:
-            unused = {each.name for each in model._agent.parameters if each.pooling == "unused"}
+            unused = {each.name for each in model.agent.parameters if each.pooling == "unused"}
             held = {
                 name: "independent" if value.ndim and name not in unused else float(value.flat[0])
                 for name, value in given.items()
             }
             model = self.model(template, **held)
-        samples = model._prior_samples(1, rng)
-        for name, tier in model._tiers.items():
+        samples = draw_prior(model, 1, rng)
+        for name, tier in model.hierarchy.items():
             if name in given or not tier.parameter.sampled:
-                value = np.asarray(given.get(name, tier.parameter.as_prior(model._units)))
+                value = np.asarray(given.get(name, tier.parameter.as_prior(model.units)))
                 samples[name] = (("sample", "subject")[: value.ndim + 1], value[None])
-        truth = samples.isel(sample=0, drop=True).assign_attrs(parameters=list(model._tiers))
+        truth = samples.isel(sample=0, drop=True).assign_attrs(parameters=list(model.hierarchy))
         return Study(play(model, samples, rng).trials(0), truth)
 
 

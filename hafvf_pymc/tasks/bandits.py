@@ -90,7 +90,7 @@ class Reversal(Task):
         level = np.where(best[..., None] == np.arange(self.options), self.high, self.low)
         return self.outcomes[0] + level * np.ptp(self.outcomes) if self.sd is None else level
 
-    def _at_rows(
+    def at_rows(
         self, trials: Trials, labels: list[str], rng: np.random.Generator
     ) -> tuple[np.ndarray, Columns]:
         if self.best not in trials.table:

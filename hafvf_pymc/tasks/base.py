@@ -66,12 +66,12 @@ class Task:
                 f"{len(paying)}. Give a task with as many."
             )
         self._check_outcomes(trials.outcomes[~np.isnan(trials.outcomes)])
-        means, columns = self._at_rows(trials, [trials.options[i] for i in paying], rng)
+        means, columns = self.at_rows(trials, [trials.options[i] for i in paying], rng)
         payoffs = np.full(trials.outcomes.shape, np.nan)
         payoffs[:, paying] = self.pay(means, columns, rng)
         return payoffs
 
-    def _at_rows(
+    def at_rows(
         self, trials: Trials, labels: list[str], rng: np.random.Generator
     ) -> tuple[np.ndarray, Columns]:
         if all(name in trials.table for name in mean_columns(labels)):

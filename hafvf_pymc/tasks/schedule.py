@@ -111,7 +111,7 @@ class Schedule(Task):
     def _levels(self) -> tuple[float, float] | None:
         return self.outcomes if self._kind == "probability" else None
 
-    def _at_rows(
+    def at_rows(
         self, trials: Trials, labels: list[str], rng: np.random.Generator
     ) -> tuple[np.ndarray, Columns]:
         if len(labels) > 1 and set(labels) != set(self.labels):

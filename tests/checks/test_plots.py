@@ -65,7 +65,7 @@ def test_parameter_plots_agree_with_the_summary(fit):
     np.testing.assert_allclose(table, summary)
     both = plots.prior_posterior(fit).table
     np.testing.assert_allclose(both["posterior_median"], fit.summary()["median"])
-    median = fit.model._tiers["kappa0"].parameter.median
+    median = fit.model.hierarchy["kappa0"].parameter.median
     assert both.loc["kappa0_group", "prior_median"] == pytest.approx(median, rel=0.2)
     with pytest.raises(hv.InputError, match="Did you mean 'kappa0'"):
         plots.estimates(fit, parameters=["kapa0"])

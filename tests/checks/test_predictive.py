@@ -9,6 +9,7 @@ from helpers import fit_from_draws
 
 import hafvf_pymc as hv
 from hafvf_pymc.checks import predictive
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
 
@@ -19,7 +20,7 @@ def fit():
 
 def test_one_step_draws_follow_the_likelihood():
     model = hv.Model(bandit(), hv.RescorlaWagner())
-    point = model._prior_samples(1, 3)
+    point = draw_prior(model, 1, 3)
     check = fit_from_draws(model, point, 1).posterior_predictive(draws=4000, random_seed=1)
     same = check["posterior_predictive"]["choice"] == check["observed_data"]["choice"]
     expected = np.exp(log_likelihood(model, point)[0])
@@ -42,7 +43,7 @@ def test_each_draw_keeps_its_place_across_chunks(kind, monkeypatch):
 
 def test_an_agent_that_always_stays_follows_the_real_history_or_its_own():
     probe = hv.Model(bandit(), hv.RescorlaWagner())
-    rate = next(name for name in probe._tiers if "rate" in name)
+    rate = next(name for name in probe.hierarchy if "rate" in name)
     priors = {rate: 1, "inverse_temperature": 200, "stickiness": 300, "lapse": 0}
     sticky = stand_in(hv.Model(bandit(), hv.RescorlaWagner(), priors=priors | {"lapse": "shared"}))
     sticky.idata["posterior"]["lapse"][:] = 0

@@ -57,7 +57,7 @@ def test_staying_by_transition():
         "outcome": [1, 1, 1, 0, 0, 0, 1],
     }
     model = model_of(columns)
-    table = plots.stay_probability(with_predictions(model, [model._observations.value])).table
+    table = plots.stay_probability(with_predictions(model, [model.observations.value])).table
     expected = {("common", "0"): 0.5, ("common", "1"): 1, ("rare", "0"): 1, ("rare", "1"): 0}
     assert table["observed"].to_dict() == expected
 

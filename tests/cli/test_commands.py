@@ -134,7 +134,7 @@ def test_the_demo_shows_true_against_estimated(hafvf, no_sampling):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("models/*.toml")), ids=lambda path: path.stem)
 def test_each_analysis_file_is_valid(path):
     analysis = hv.Analysis.from_toml(path)
-    learner, _ = analysis._components()
+    learner, _ = analysis.components()
     assert "HAFVF" in repr(learner)
     if path.stem.startswith("simulated_"):
         model = analysis.model(ROOT / "data" / f"{path.stem.removeprefix('simulated_')}.csv")

@@ -51,7 +51,7 @@ class Grid:
     def fit(self, model=None, draws=1000):
         """Draws at even quantiles of the exact posterior, given the rows that the model scores."""
         model = model or self.model
-        weights = self.posterior(model.trials.table.index[model._observations.row])
+        weights = self.posterior(model.trials.table.index[model.observations.row])
         levels = np.random.default_rng(0).permutation((np.arange(draws) + 0.5) / draws)
         values = np.interp(levels, np.cumsum(weights) - weights / 2, self.values)
         return fit_from_draws(model, xr.Dataset({"inverse_temperature": ("sample", values)}))

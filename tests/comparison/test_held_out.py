@@ -31,7 +31,7 @@ def test_rows_that_the_user_left_out_stay_out(grid, exact_refits):
     wanted = grid.table.index % 2 == 0
     model = grid.model_of(hv.read_trials(grid.table.assign(scored=wanted)), scored="scored")
     scores = score_last_trials(model, last=6)
-    rows = [*scores.pointwise["row"], *scores.fits[0].model._observations.row]
+    rows = [*scores.pointwise["row"], *scores.fits[0].model.observations.row]
     assert sorted(rows) == np.flatnonzero(wanted).tolist()
 
 
@@ -58,7 +58,7 @@ def test_new_subjects_come_from_the_group(grid, monkeypatch):
         {"subject": list(model.trials.subjects)},
     )
     monkeypatch.setattr(hv.Model, "fit", lambda model: fit_from_draws(model, draws))
-    monkeypatch.setattr(hv.Fit, "_sampling_problems", lambda fit: [])
+    monkeypatch.setattr("hafvf_pymc.comparison.held_out.sampling_problems", lambda fit: [])
     rows = np.arange(len(grid.table))
     apart = score_new_subjects(model, folds=2)
     assert_allclose(apart.pointwise["elpd"], grid.predict([], rows), atol=0.05)

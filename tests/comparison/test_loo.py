@@ -35,7 +35,7 @@ def test_loo_matches_hierarchical_refits_by_nuts(table):
     chosen, exact = np.argsort(trusted)[-3:], []
     for row in chosen:
         refit = masked(model, rows != row).fit(**settings)
-        exact.append(np.log(np.exp(log_likelihood(model, refit._samples())[:, row]).mean()))
+        exact.append(np.log(np.exp(log_likelihood(model, refit.samples())[:, row]).mean()))
     error = result.elpd_i[chosen].sum() - sum(exact)
     assert abs(error) < trusted[chosen].sum() / 2
 
@@ -46,7 +46,7 @@ def test_plain_arviz_agrees_whatever_the_chunks(grid, monkeypatch):
     ours, theirs = fit.loo(), az.loo(fit.idata, pointwise=True)
     for name in ("elpd", "se", "p", "good_k", "n_samples", "n_data_points", "elpd_i", "pareto_k"):
         assert_allclose(ours[name], theirs[name], rtol=1e-9, err_msg=name)
-    expected = grid.log_likelihood_at(fit._samples()["inverse_temperature"])
+    expected = grid.log_likelihood_at(fit.samples()["inverse_temperature"])
     stored = fit.idata["log_likelihood"]["choice"].to_numpy()
     assert_allclose(stored.reshape(expected.shape), expected, rtol=0, atol=1e-9)
 
@@ -122,7 +122,7 @@ def test_scores_follow_the_draws(grid, store, change):
         fit.idata = fit.idata.isel(draw=slice(0, 30))
     else:
         fit.idata["posterior"]["inverse_temperature"].data[:] *= 2
-    fresh = fit_from_draws(grid.model, fit._samples().reset_coords(drop=True))
+    fresh = fit_from_draws(grid.model, fit.samples().reset_coords(drop=True))
     with warnings.catch_warnings(action="ignore", category=hv.FitWarning):
         assert fit.loo(store=store).elpd == pytest.approx(fresh.loo().elpd) != before
     assert repr(fit) == repr(fresh)

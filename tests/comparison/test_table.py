@@ -9,6 +9,7 @@ from scipy import stats
 
 import hafvf_pymc as hv
 from hafvf_pymc.comparison.table import clustered_se
+from hafvf_pymc.model.graph import draw_prior
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def fits(table, make_grid):
 
 def from_prior(trials, response=None):
     model = hv.Model(trials, hv.Kalman(), response)
-    return fit_from_draws(model, model._prior_samples(50, 0))
+    return fit_from_draws(model, draw_prior(model, 50, 0))
 
 
 def test_the_table_is_arviz_s_with_errors_by_subject(fits, table):
@@ -53,7 +54,7 @@ def test_subject_scores_add_up(fits):
 def test_the_order_of_subjects_and_options_does_not_matter(fits, table, grid):
     turned = table.sort_values("subject", ascending=False, kind="stable")
     model = grid.model_of(hv.read_trials(turned, options=[1, 0]))
-    other = fit_from_draws(model, fits["true"]._samples().drop_vars(["chain", "draw"]))
+    other = fit_from_draws(model, fits["true"].samples().drop_vars(["chain", "draw"]))
     found = hv.compare({"true": fits["true"], "turned": other})
     assert_allclose(found[["elpd_diff", "dse", "dse_subject"]].astype(float), 0, atol=1e-6)
 

@@ -37,13 +37,13 @@ def test_the_compiled_density_is_the_likelihood_times_the_documented_priors(stud
     x = Frame.first_guess(density).place(np.random.default_rng(0).normal(0, 0.5, density.size))
     draw = as_samples(density.posterior(x[None, None]))
     expected = log_likelihood(model, draw).sum()
-    for name, tier in model._tiers.items():
+    for name, tier in model.hierarchy.items():
         p = tier.parameter
         if p.sampled:
             loc = draw[f"{name}_loc"].item()
             expected += stats.norm.logpdf(loc, p.to_link(p.median), p.width)
         if tier.hierarchical:
-            sd, values = draw[f"{name}_sd"].item(), model._units.to_standard(draw[name], p.unit)
+            sd, values = draw[f"{name}_sd"].item(), model.units.to_standard(draw[name], p.unit)
             expected += stats.weibull_min.logpdf(sd, 2, scale=p.between) + np.log(sd)
             expected += stats.norm.logpdf(p.to_link(values), loc, sd).sum()
     assert density(x)[0] == pytest.approx(expected, rel=1e-10)

@@ -12,6 +12,7 @@ from hafvf_pymc.inference.chains import Chains
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.pilots import Pilots
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
@@ -20,7 +21,7 @@ QUIET = {"random_seed": 1, "progressbar": False}
 
 def by_importance(model, count, names):
     """Posterior means and sds, from prior draws weighted by their likelihood."""
-    prior = model._prior_samples(count, 0)
+    prior = draw_prior(model, count, 0)
     weights = special.softmax(log_likelihood(model, prior).sum(axis=1))
     assert 1 / (weights**2).sum() > 300
     values = np.array([prior[name] for name in names])
@@ -91,7 +92,7 @@ def test_one_subject_by_either_sampler(study, sampler, monkeypatch):
     trials = hv.read_trials(study.head(6), options=["A", "B"])
     priors = {"learning_rate": 0.4, "inverse_temperature": 3, "lapse": 0.02}
     model = hv.Model(trials, hv.RescorlaWagner(), priors=priors)
-    prior = model._prior_samples(4000, 0)
+    prior = draw_prior(model, 4000, 0)
     weights = special.softmax(log_likelihood(model, prior).sum(axis=1))
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         fit = model.fit(draws=200, tune=60, chains=1, cores=1, sampler=sampler, **QUIET)

@@ -15,6 +15,7 @@ import hafvf_pymc as hv
 from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.learners.base import BELIEFS, Feedback
 from hafvf_pymc.learners.scan import scan_states
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
 RIVALS = [
@@ -38,7 +39,7 @@ def run(learner, outcomes, scale=(0, 1), **values):
     table = pd.DataFrame({"choice": choice, "outcome": np.nan_to_num(outcomes)})
     trials = hv.read_trials(table, options=["a", "b"])
     model = hv.Model(trials, learner, priors=values, outcome_scale=scale)
-    fit = fit_from_draws(model, model._prior_samples(2, 0), chains=1)
+    fit = fit_from_draws(model, draw_prior(model, 2, 0), chains=1)
     return fit.trajectories("all").query("option == 'a'").reset_index()
 
 
@@ -186,7 +187,7 @@ def test_exactly_the_unused_parameters_miss_the_likelihood(learner):
 @pytest.mark.parametrize("learner", RIVALS, ids=str)
 def test_results_follow_the_units_of_the_outcomes(learner):
     models = [hv.Model(trials, learner) for trials in (study(), study(50, 10))]
-    plain, scaled = (fit_from_draws(m, m._prior_samples(4, 0)).trajectories() for m in models)
+    plain, scaled = (fit_from_draws(m, draw_prior(m, 4, 0)).trajectories() for m in models)
     assert_allclose(scaled["value"], 50 + 10 * plain["value"])
     for name, factor in {"learning_rate": 1, "uncertainty": 10, "volatility": 100}.items():
         if name in plain:

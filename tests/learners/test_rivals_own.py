@@ -8,6 +8,7 @@ from helpers import fit_from_draws
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 
 PAGE = Path(__file__).parents[2] / "docs" / "learners.md"
 
@@ -17,6 +18,6 @@ def test_the_documented_learner_learns_and_survives_saving(tmp_path):
     exec(re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)[0], namespace)
     trials = hv.read_trials(pd.DataFrame({"choice": [*"abaa"], "outcome": [4, 1, 8, 0]}))
     model = hv.Model(trials, namespace["Settling"](), priors={"floor": 0.25})
-    fit_from_draws(model, model._prior_samples(4, 0)).save(tmp_path / "fit.nc")
+    fit_from_draws(model, draw_prior(model, 4, 0)).save(tmp_path / "fit.nc")
     found = hv.load(tmp_path / "fit.nc").trajectories()
     assert_allclose(found["value_after"], [4, 1, 6.5, 3.25])  # at rates 1, 1, 5/8 and 1/2

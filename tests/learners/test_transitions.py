@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import hafvf_pymc as hv
 from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.learners.transitions import contradicted, estimate
-from hafvf_pymc.model.graph import model_data
+from hafvf_pymc.model.graph import draw_prior, model_data
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.simulation.play import play
 
@@ -42,12 +42,12 @@ def test_counterbalanced_labels_give_the_same_fit(models, tmp_path):
 def test_any_share_of_the_subjects_keeps_their_own_tables(models):
     def chances(model):
         data = model_data(model, np.array([0, 1, 11]))
-        learned = model._agent.learner_inputs
+        learned = model.agent.learner_inputs
         p = {
             name: np.full(len(data["episode_subject" if name in learned else "obs_subject"]), 0.4)
-            for name in model._tiers
+            for name in model.hierarchy
         }
-        logp = Eager(lambda d, p: {"": model.response.logp(d["observed"], *model._agent.law(d, p))})
+        logp = Eager(lambda d, p: {"": model.response.logp(d["observed"], *model.agent.law(d, p))})
         return logp(data, p)[""]
 
     assert_allclose(*map(chances, models))
@@ -56,7 +56,7 @@ def test_any_share_of_the_subjects_keeps_their_own_tables(models):
 def test_agents_meet_their_own_subjects_transitions(models):
     model = models[1]
     payoffs = np.ones(model.trials.outcomes.shape)
-    played = play(model, model._prior_samples(1, 0), np.random.default_rng(0), payoffs).trials(0)
+    played = play(model, draw_prior(model, 1, 0), np.random.default_rng(0), payoffs).trials(0)
     real, again = (
         pd.Series(each.choice == each.state).groupby(each.subject).mean() > 0.5
         for each in (model.trials, played)

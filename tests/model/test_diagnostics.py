@@ -3,13 +3,14 @@ import pytest
 from helpers import fit_from_draws
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 
 
 @pytest.fixture
 def fit(study_trials):
     """Independent draws, as from a perfect sampler."""
     model = hv.Model(study_trials)
-    return fit_from_draws(model, model._prior_samples(2000, 0), chains=4)
+    return fit_from_draws(model, draw_prior(model, 2000, 0), chains=4)
 
 
 def finding(fit, words):

@@ -6,6 +6,7 @@ from helpers import fit_from_draws
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 
 INTERACTION = Path(__file__).parents[1] / "cases" / "interaction.csv"
 
@@ -14,7 +15,7 @@ def test_effects_between_subjects_are_per_unit_on_the_link_scale(study, study_tr
     model = hv.Model(
         study_trials, priors={"stickiness": "shared"}, effects="stickiness ~ group + age"
     )
-    draw = model._prior_samples(1, 0).isel(sample=0)
+    draw = draw_prior(model, 1, 0).isel(sample=0)
     people = study.groupby("subject").first()
     columns = np.column_stack([people["group"] == "b", people["age"]])
     expected = (
@@ -28,15 +29,15 @@ def test_a_learners_parameter_changes_at_a_reset_only(study, study_trials):
     with pytest.raises(hv.InputError, match=r"only at a reset.*trial 21"):
         hv.Model(study_trials, effects="phi0_mode ~ half")
     model = hv.Model(hv.read_trials(study, reset={"half": "label"}), effects="phi0_mode ~ half")
-    draw = model._prior_samples(1, 0)
-    mode = model._values(draw)["phi0_mode"].reshape(8, 2)
+    draw = draw_prior(model, 1, 0)
+    mode = model.hierarchy.entries(draw)["phi0_mode"].reshape(8, 2)
     assert_allclose(np.diff(np.log(mode / (1 - mode))), draw["phi0_mode_slope"][0])
 
 
 def test_a_responses_parameter_changes_by_trial(study_trials):
     model = hv.Model(study_trials, effects="stickiness ~ trial")
-    draw = model._prior_samples(1, 0)
-    steps = np.diff(model._values(draw)["stickiness"].reshape(8, 40))
+    draw = draw_prior(model, 1, 0)
+    steps = np.diff(model.hierarchy.entries(draw)["stickiness"].reshape(8, 40))
     assert_allclose(steps, np.broadcast_to(draw["stickiness_slope"][0], steps.shape))
 
 
@@ -47,15 +48,17 @@ def across_levels():
 
 
 def test_an_interaction_is_the_same_model_as_with_a_centred_covariate(across_levels):
-    centred = across_levels._with(across_levels.trials, effects="learning_rate ~ block * stai_c")
-    ours, theirs = (m._values(m._prior_samples(3, 0)) for m in (across_levels, centred))
+    centred = across_levels.with_trials(
+        across_levels.trials, effects="learning_rate ~ block * stai_c"
+    )
+    ours, theirs = (m.hierarchy.entries(draw_prior(m, 3, 0)) for m in (across_levels, centred))
     assert_allclose(ours["learning_rate"], theirs["learning_rate"])
 
 
 def test_only_the_effect_within_subjects_differs_between_them(across_levels):
-    draws = across_levels._prior_samples(3, 0)
+    draws = draw_prior(across_levels, 3, 0)
     assert draws["learning_rate_slope_sd"].shape == (3, 1)
-    for each in (draws, across_levels._new_subjects(draws, np.random.default_rng(0))):
+    for each in (draws, across_levels.hierarchy.new_subjects(draws, np.random.default_rng(0))):
         own, shared = each["learning_rate_slope"].to_numpy().T
         assert (own.std(axis=0) > 0.01).all()
         assert_allclose(shared - draws["learning_rate_effect"].to_numpy()[:, -1], 0, atol=1e-12)
@@ -65,14 +68,14 @@ def test_the_terms_are_listed_with_the_priors_that_are_drawn_from(across_levels)
     table = across_levels.prior_table().filter(like="_effect", axis=0)
     assert list(table["pooling"]) == ["between subjects", "random slope", "within subjects"]
     assert all(name in repr(across_levels) for name in table.index)
-    drawn = across_levels._prior_samples(1000, 0)["learning_rate_effect"]
+    drawn = draw_prior(across_levels, 1000, 0)["learning_rate_effect"]
     ends = [float(text.split()[-1]) for text in table["prior"]]
     assert_allclose(ends, abs(drawn).quantile(0.9, "sample"), rtol=0.1)
 
 
 def test_the_summary_gives_the_probability_of_direction_after_loading(study_trials, tmp_path):
     model = hv.Model(study_trials, effects={"kappa0": "group"})
-    draws = model._prior_samples(100, 0)
+    draws = draw_prior(model, 100, 0)
     draws["kappa0_effect"][:] = np.arange(-90.5, 9)[:, None]
     fit_from_draws(model, draws).save(tmp_path / "fit.nc")
     row = hv.load(tmp_path / "fit.nc").summary().loc["kappa0_effect[group[T.b]]"]

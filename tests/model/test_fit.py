@@ -7,12 +7,13 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 
 
 @pytest.fixture(scope="module")
 def fit(study):
     model = hv.Model(hv.read_trials(study.sample(frac=1, random_state=0)))
-    return fit_from_draws(model, model._prior_samples(100, 0))
+    return fit_from_draws(model, draw_prior(model, 100, 0))
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,7 @@ def test_truncated_foreign_and_newer_files_are_explained(saved, tmp_path):
 
 def test_labels_stay_text_in_jupyter(study):
     model = hv.Model(hv.read_trials(study.head(40).assign(subject="<b>x</b>")))
-    fit = fit_from_draws(model, model._prior_samples(20, 0))
+    fit = fit_from_draws(model, draw_prior(model, 20, 0))
     for shown in (model.trials, model, fit, fit.diagnose()):
         assert "<b>x" not in shown._repr_html_()
 
@@ -107,5 +108,5 @@ def test_every_response_survives_saving(response, tmp_path):
     task = "change-point" if isinstance(response, hv.Report) else hv.tasks.Restless(options=2)
     table = hv.simulate(task, response=response, subjects=3, trials=8, random_seed=1)
     model = hv.Model(hv.read_trials(table), response=response, priors={"psi0": (4, 2)})
-    fit_from_draws(model, model._prior_samples(4, 0)).save(tmp_path / "fit.nc")
+    fit_from_draws(model, draw_prior(model, 4, 0)).save(tmp_path / "fit.nc")
     assert repr(hv.load(tmp_path / "fit.nc").model) == repr(model)

@@ -202,7 +202,7 @@ def typed_by_hand():
 def test_text_among_numbers_is_refused_by_cell(typed_by_hand):
     with pytest.raises(hv.InputError, match=r"'unknown' in data row 1 among numbers.*C\(age\)"):
         hv.Model(typed_by_hand, effects="kappa0 ~ age")
-    assert len(hv.Model(typed_by_hand, effects="kappa0 ~ C(age)")._coords["kappa0_term"]) == 17
+    assert len(hv.Model(typed_by_hand, effects="kappa0 ~ C(age)").coords["kappa0_term"]) == 17
 
 
 def test_a_level_spelt_in_two_ways_is_warned_of(typed_by_hand):
@@ -213,7 +213,7 @@ def test_a_level_spelt_in_two_ways_is_warned_of(typed_by_hand):
 @pytest.mark.filterwarnings("error::hafvf_pymc.errors.DataWarning")
 def test_sound_columns_build_in_silence(typed_by_hand):
     model = hv.Model(typed_by_hand, effects="kappa0 ~ center + bdi.total")
-    assert model._coords["kappa0_term"] == ("center", "bdi.total")
+    assert model.coords["kappa0_term"] == ("center", "bdi.total")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pytensor.scan.op import Scan
 from scipy import stats
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
 
@@ -45,11 +46,11 @@ def test_the_coding_of_outcomes_changes_only_the_units(study, binary):
         hv.Model(hv.read_trials(table.assign(outcome=shift + scale * table["outcome"])))
         for shift, scale in [(0, 1), (-40, 100)]
     ]
-    plain, coded = (model._prior_samples(5, 0) for model in models)
+    plain, coded = (draw_prior(model, 5, 0) for model in models)
     assert_allclose(coded["beta0"], 100**2 * plain["beta0"])
     assert_allclose(coded["inverse_temperature"], plain["inverse_temperature"] / 100)
     assert_allclose(log_likelihood(models[0], plain), log_likelihood(models[1], coded))
-    assert (models[0]._tiers["beta0"].parameter.bounds[0] == 1.5) == binary
+    assert (models[0].hierarchy["beta0"].parameter.bounds[0] == 1.5) == binary
 
 
 def test_the_likelihood_is_the_filter_with_missed_trials_offers_and_resets():
@@ -66,7 +67,7 @@ def test_the_likelihood_is_the_filter_with_missed_trials_offers_and_resets():
     given = {"mu0": 0.5, "kappa0": 0.8, "alpha0": 3, "beta0": 0.2, "phi0": (4, 2)}
     trials = hv.read_trials(table, reset="block")
     model = hv.Model(trials, response=hv.Softmax(stickiness=False), priors=given | {"lapse": 0})
-    draw = model._prior_samples(1, 0)
+    draw = draw_prior(model, 1, 0)
     values = hv.HAFVF().filter(trials.outcomes, reset=trials.position == 0, **given)["value"]
     odds = trials.offered * np.exp(draw["inverse_temperature"].item() * values.to_numpy())
     made = trials.choice >= 0

@@ -14,20 +14,21 @@ from helpers import fit_from_draws
 
 import hafvf_pymc as hv
 from hafvf_pymc._util.files import atomic_write
-from hafvf_pymc.core.component import Component
+from hafvf_pymc.core import component
 from hafvf_pymc.learners import rescorla_wagner
+from hafvf_pymc.model.graph import draw_prior
 
 SAMPLE = Path(__file__).parents[1] / "reference" / "fit_format_2.nc"
 
 
 @pytest.fixture(autouse=True)
 def forget_classes(monkeypatch):
-    Component._known()
-    monkeypatch.setattr(Component, "_classes", dict(Component._classes))
+    component.known_classes(component.Component)
+    monkeypatch.setattr(component, "_classes", dict(component._classes))
 
 
 def saved(model, folder):
-    fit_from_draws(model, model._prior_samples(4, 0)).save(folder / "fit.nc", overwrite=True)
+    fit_from_draws(model, draw_prior(model, 4, 0)).save(folder / "fit.nc", overwrite=True)
     return folder / "fit.nc"
 
 
@@ -79,8 +80,8 @@ def test_bounds_in_the_outcomes_units_survive_any_scale(study_trials):
 
     for scale in np.random.default_rng(0).uniform(0.1, 50, (20, 2)):
         model = hv.Model(study_trials, Anchored(), outcome_scale=scale)
-        again = hv.Model._from_specification(study_trials, model._specification())
-        assert again._tiers["mu0"].parameter.bounds == (-1.3, 1.7)
+        again = hv.Model.from_dict(study_trials, model.to_dict())
+        assert again.hierarchy["mu0"].parameter.bounds == (-1.3, 1.7)
 
 
 def test_a_link_is_saved_whatever_the_default_becomes(study_trials, tmp_path, monkeypatch):
@@ -102,7 +103,7 @@ def test_a_users_class_is_never_taken_for_ours(study_trials, tmp_path):
     theirs = saved(hv.Model(study_trials, Kalman()), tmp_path)
     assert type(hv.load(ours).model.learner) is hv.Kalman
     assert type(hv.load(theirs).model.learner) is Kalman
-    del Component._classes[__name__, "Kalman"]
+    del component._classes[__name__, "Kalman"]
     with pytest.raises(hv.InputError, match="own class Kalman"):
         hv.load(theirs)
 

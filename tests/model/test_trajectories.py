@@ -9,13 +9,14 @@ from helpers import fit_from_draws
 from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 
 CASES = Path(__file__).parents[1] / "cases"
 
 
 def fit_of(trials, learner, draws=2):
     model = hv.Model(trials, learner)
-    return fit_from_draws(model, model._prior_samples(draws, 0))
+    return fit_from_draws(model, draw_prior(model, draws, 0))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import hafvf_pymc as hv
 from hafvf_pymc._util.eager import EAGER
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
 QUICK = {"progressbar": False, "compile_kwargs": {"mode": EAGER}}
@@ -16,7 +17,7 @@ QUICK = {"progressbar": False, "compile_kwargs": {"mode": EAGER}}
 
 def fit_of(trials, *parts, **options):
     model = hv.Model(trials, *parts, **options)
-    return fit_from_draws(model, model._prior_samples(100, 0))
+    return fit_from_draws(model, draw_prior(model, 100, 0))
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def fit(study):
 def test_pymc_predicts_from_the_fits_draws(fit):
     drawn = pm.sample_posterior_predictive(fit.idata, fit.model.pymc, random_seed=0, **QUICK)
     same = (drawn["posterior_predictive"]["choice"] == fit.idata["observed_data"]["choice"]).data
-    chance = np.exp(log_likelihood(fit.model, fit._samples())).reshape(same.shape)
+    chance = np.exp(log_likelihood(fit.model, fit.samples())).reshape(same.shape)
     for part in (chance < 0.3, chance > 0.7):
         assert same[part].mean() == pytest.approx(chance[part].mean(), abs=0.03)
 

@@ -8,6 +8,7 @@ from scipy import stats
 import hafvf_pymc as hv
 from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.core.units import Units
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.responses.base import Situation
 
@@ -103,4 +104,4 @@ def integrals(density, edges, nodes=40):
 def scores(trials, response, fixed, learner=None, outcome_scale=(0.3, 2.0)):
     """A whole model's log-likelihood of each response, with `fixed` in the user's units."""
     model = hv.Model(trials, learner, response, priors=fixed, outcome_scale=outcome_scale)
-    return log_likelihood(model, model._prior_samples(1, 0))[0]
+    return log_likelihood(model, draw_prior(model, 1, 0))[0]

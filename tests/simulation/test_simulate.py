@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import hafvf_pymc as hv
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import draw_responses, log_likelihood
 from hafvf_pymc.simulation.simulate import Setup
 
@@ -28,12 +29,12 @@ def test_simulated_responses_follow_the_likelihood(case):
     model = Setup.of(task, learner, response).model(hv.read_trials(table))
     people = table.groupby("subject").first()
     truth = xr.Dataset(
-        {name: (("sample", "subject"), [people[f"true_{name}"]]) for name in model._tiers}
+        {name: (("sample", "subject"), [people[f"true_{name}"]]) for name in model.hierarchy}
     )
     scores = log_likelihood(model, truth)[0]
     redrawn = draw_responses(model, truth, np.random.default_rng(0))[0]
     assert scores.sum() > log_likelihood(model, truth.roll(subject=1)).sum()
-    model._observations.value[:] = redrawn
+    model.observations.value[:] = redrawn
     assert stats.ttest_rel(scores, log_likelihood(model, truth)[0]).pvalue > 0.001
 
 
@@ -53,7 +54,7 @@ def test_a_seed_reproduces_a_study_and_given_values_are_used():
 
 def test_new_subjects_come_from_a_fits_group(study_trials):
     model = hv.Model(study_trials)
-    draws = model._prior_samples(4, 0)
+    draws = draw_prior(model, 4, 0)
     draws["stickiness_loc"][:], draws["stickiness_sd"][:] = 2.0, 0.5
     fit = fit_from_draws(model, draws)
     table = hv.simulate("reversal", fit=fit, subjects=300, trials=1, random_seed=1)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pymc as pm
@@ -15,10 +14,8 @@ from pytensor.graph import vectorize_graph
 from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.model.graph import build_pymc_model
+from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.tier import Tier
-
-if TYPE_CHECKING:
-    from hafvf_pymc.model.spec import Model
 
 _GRID = np.linspace(-30, 30, 120_001)  # on the link scale, around a named distribution's median
 
@@ -50,9 +47,11 @@ class _NamedPrior:
 
 
 class Columns:
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: ModelSpec) -> None:
         self._model, self._built = model, build_pymc_model(model, centre=True)
-        self._tiers = {name: tier for name, tier in model._tiers.items() if tier.parameter.sampled}
+        self._tiers = {
+            name: tier for name, tier in model.hierarchy.items() if tier.parameter.sampled
+        }
         self._named = {
             name: self._tabulate(tier)
             for name, tier in self._tiers.items()
@@ -77,7 +76,7 @@ class Columns:
             return parameter.from_link(link)[subject]
         link = link[subject]
         for term, covariate in enumerate(tier.within[keep].T):
-            link += covariate * values[:, self._column[f"{tier.name}_slope", term]][subject]
+            link += covariate * values[:, self._column[tier.names.slope, term]][subject]
         return parameter.from_link(link)
 
     def excess_prior(self, values: np.ndarray) -> np.ndarray | float:
@@ -103,13 +102,12 @@ class Columns:
                 for each, array in zip(named, expand(*free.values()), strict=True)
             }
         )
-        for tier in self._tiers.values():
-            samples = samples.assign(tier.uncentre(samples))
+        samples = self._model.hierarchy.uncentre(samples)
         variables = {
             name: (("chain", "draw", *x.dims[1:]), x.data.reshape(chains, draws, *x.shape[1:]))
             for name, x in samples.items()
         }
-        coords = {dim: list(self._model._coords[str(dim)]) for dim in set(samples.dims) - {"sample"}}
+        coords = {dim: list(self._model.coords[str(dim)]) for dim in set(samples.dims) - {"sample"}}
         return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **coords})
 
     def _top(self, name: str) -> int:
@@ -134,10 +132,10 @@ class Columns:
             case "natural_raw":
                 top = values[..., self._top(name)]
                 top = top if parameter.pooling == "independent" else top[:, 0]
-                return self._model._units.to_user(parameter.from_link(top), parameter.unit)
+                return self._model.units.to_user(parameter.from_link(top), parameter.unit)
             case "slope_raw":
-                count = sum(key[0] == f"{name}_slope_sd" for key in self._common)
-                columns = [self._column[f"{name}_slope", term] for term in range(count)]
+                count = sum(key[0] == tier.names.slope_sd for key in self._common)
+                columns = [self._column[tier.names.slope, term] for term in range(count)]
             case _:
                 columns = [self._column[name, 0]]
         found = values[..., columns]
@@ -152,23 +150,23 @@ class Columns:
         if name in self._named:
             top = (self._named[name].mean, self._named[name].sd)
         mean: dict[Key, np.ndarray | float] = {}
-        offset, sd = 0.0, self._spread(f"{name}_sd", 0, parameter.between, tier.hierarchical)
+        offset, sd = 0.0, self._spread(tier.names.sd, 0, parameter.between, tier.hierarchical)
         if parameter.pooling == "independent":
             offset, sd = top
         else:
-            self._priors[f"{name}_loc", 0], mean[f"{name}_loc", 0] = top, 1.0
+            self._priors[tier.names.loc, 0], mean[tier.names.loc, 0] = top, 1.0
             if name in self._named and (tier.hierarchical or design):
                 yield (f"{name}_top", 0), _Column(dict(mean))
         for term in range(len(design.terms) if design else 0):
             assert design is not None
-            effect, within = (f"{name}_effect_raw", term), term - design.between.shape[1]
+            effect, within = (tier.names.effect_raw, term), term - design.between.shape[1]
             self._priors[effect] = (0.0, parameter.effect)
             if within < 0:
                 mean[effect] = design.between[:, term]
                 continue
-            random = tier.hierarchical and within < getattr(design, "n_random", 999)
-            slope_sd = self._spread(f"{name}_slope_sd", within, parameter.between / 2, random)
-            yield (f"{name}_slope", within), _Column({effect: 1.0}, sd=slope_sd)
+            random = tier.hierarchical and within < design.n_random
+            slope_sd = self._spread(tier.names.slope_sd, within, parameter.between / 2, random)
+            yield (tier.names.slope, within), _Column({effect: 1.0}, sd=slope_sd)
         if name in self._named and parameter.pooling == "independent" and mean:
             yield (f"{name}_shift", 0), _Column(mean)
             mean = {}
@@ -197,8 +195,8 @@ class Columns:
 
     def _tabulate(self, tier: Tier) -> _NamedPrior:
         parameter, links = tier.parameter, pt.vector()
-        natural = self._model._units.to_user(parameter.from_link(links, pt), parameter.unit)
-        variable = self._built[f"{tier.name}_natural_raw"]
+        natural = self._model.units.to_user(parameter.from_link(links, pt), parameter.unit)
+        variable = self._built[tier.names.natural_raw]
         logp = pm.logp(variable, natural[:, None] if variable.ndim else natural)
         logp = (logp[:, 0] if variable.ndim else logp) + pt.log(pt.grad(natural.sum(), links))
         evaluate = pytensor.function([links], logp, mode=EAGER)

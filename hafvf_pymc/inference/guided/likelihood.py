@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -15,9 +15,7 @@ from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.inference.guided.exploration import Subset
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.graph import model_data
-
-if TYPE_CHECKING:
-    from hafvf_pymc.model.spec import Model
+from hafvf_pymc.model.spec import ModelSpec
 
 # Subjects evaluated together. It is fixed, so that the number of cores cannot change any rounding.
 _BATCH = 48
@@ -33,13 +31,13 @@ class _Batch:
 class Likelihood:
     """Values (subject, column) → (subject,). It is −∞ wherever the model cannot be computed."""
 
-    def __init__(self, model: "Model", columns: Columns, pool: Executor | None = None) -> None:
+    def __init__(self, model: ModelSpec, columns: Columns, pool: Executor | None = None) -> None:
         self._model, self._columns, self._map = model, columns, pool.map if pool else map
         self._batches = lru_cache(maxsize=2)(self._split)
         data = self._batches(())[0].data
         kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
         with compiler.compiling():
-            self._function = _compile(model._agent, kinds)
+            self._function = _compile(model.agent, kinds)
             self(columns.group.means(columns.group.centre))  # Numba compiles on the first call
 
     def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
@@ -51,13 +49,13 @@ class Likelihood:
         return found
 
     def _split(self, only: Subset) -> list[_Batch]:
-        present = np.unique(self._model._observations.subject)
+        present = np.unique(self._model.observations.subject)
         wanted = np.intersect1d(present, only) if only else present
         return [self._batch(wanted[i : i + _BATCH]) for i in range(0, len(wanted), _BATCH)]
 
     def _batch(self, subjects: np.ndarray) -> _Batch:
-        tiers = self._model._tiers
-        of_tiers = {name for tier in tiers.values() for name in tier.data()}
+        tiers = self._model.hierarchy
+        of_tiers = tiers.data()
         data = {k: v for k, v in model_data(self._model, subjects).items() if k not in of_tiers}
         entries = {
             name: np.flatnonzero(np.isin(tier.subject, subjects)) for name, tier in tiers.items()
@@ -67,7 +65,7 @@ class Likelihood:
     def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         with np.errstate(all="ignore"):
             p = [
-                self._columns.entries(self._model._tiers[name], values, keep)
+                self._columns.entries(self._model.hierarchy[name], values, keep)
                 for name, keep in batch.entries.items()
             ]
         try:

@@ -1,99 +1,30 @@
 """The Hierarchical Adaptive Forgetting Variational Filter (Moens & Zénon 2019)."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
-import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from hafvf_pymc._util.arguments import check_choice
-from hafvf_pymc.core.parameters import POSITIVE, Parameter
-from hafvf_pymc.core.units import Unit
+from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition
+from hafvf_pymc.learners.base import Learner, Replay, Tensors, Verdict
 from hafvf_pymc.learners.hafvf import standalone
+from hafvf_pymc.learners.hafvf.diagnosis import distance_from_fixed_point, sweeps_finding
 from hafvf_pymc.learners.hafvf.kernel import layout
-from hafvf_pymc.learners.hafvf.kernel.readout import READ_OUT
-from hafvf_pymc.learners.hafvf.kernel.step import CONVERGED_STEP, EXPLAIN, STEP, workspace
-from hafvf_pymc.simd.op import KernelOp
-
-MU0 = Parameter(
-    "mu0", 0.0, between=0.5, unit="outcome", pooling="fixed", description="prior mean of an option"
-)
-KAPPA0 = Parameter(
-    "kappa0",
-    0.7,
-    width=1.5,
-    between=1.0,
-    bounds=(0.001, 1000.0),
-    log=True,
-    domain=POSITIVE,
-    if_binary=(("median", 2.0), ("width", 1.0), ("between", 0.7)),
-    description="how many outcomes the prior mean is worth",
-)
-ALPHA0 = Parameter(
-    "alpha0",
-    3.0,
-    between=0.5,
-    bounds=(1.6, 6.0),
-    domain=POSITIVE,
-    description="how sure the prior is of the outcomes' variance",
-)
-BETA0 = Parameter(
-    "beta0",
-    1.5,
-    between=0.5,
-    bounds=(0.002, 200.0),
-    log=True,
-    domain=POSITIVE,
-    unit="variance",
-    # Expecting far less than these outcomes' own variance puts a cliff in the likelihood.
-    if_binary=(("median", 3.5), ("bounds", (1.5, math.inf))),
-    description="scale of the prior on the outcomes' variance",
-)
-PHI0_MODE = Parameter(
-    "phi0_mode", 0.7, bounds=(0.0, 1.0), description="the likeliest share of a belief that is kept"
-)
-PHI0_WEIGHT = Parameter(
-    "phi0_weight",
-    8.0,
-    between=0.5,
-    bounds=(2.0, 300.0),
-    log=True,
-    domain=(0.0, math.inf),
-    if_binary=(("median", 15.0), ("bounds", (1.0, 300.0))),
-    description="how firmly that share is expected",
-)
-PSI0 = [
-    Parameter(
-        f"psi0_{index}",
-        median,
-        width=0.5,
-        between=0.5,
-        bounds=(median / 4, median * 20),
-        log=True,
-        domain=POSITIVE,
-        pooling="fixed",
-        description=f"prior count for {what} the belief about stability",
-    )
-    for index, median, what in [(1, 5.0, "keeping"), (2, 1.0, "dropping")]
-]
-W = Parameter(
-    "w", 0.7, bounds=(0.0, 1.0), domain=(1e-12, 1.0), description="share of a belief that is kept"
-)
-C = Parameter(
-    "c", 0.8, bounds=(0.0, 1.0), description="share of the belief about stability that is kept"
-)
-_TINY = 1e-30  # the damped step divides by each number, and c may be zero
+from hafvf_pymc.learners.hafvf.kernel.step import CONVERGED_STEP
+from hafvf_pymc.learners.hafvf.parameters import PHI0_MODE, PHI0_WEIGHT, PSI0, C, W
+from hafvf_pymc.learners.hafvf.steps import FilterSteps
+from hafvf_pymc.learners.prior_beliefs import ALPHA0, BETA0, KAPPA0, MU0
 
 
 @dataclass(frozen=True, kw_only=True)
-class HAFVF(Learner):
+class HAFVF(FilterSteps):
     """A Bayesian learner that infers how much to forget. docs/model.md has the equations.
 
     Args:
@@ -104,6 +35,12 @@ class HAFVF(Learner):
         sweeps: message-passing steps per trial. None runs to the fixed point, which is for
             filtering and simulation, not for fits.
     """
+
+    citation = "the Hierarchical Adaptive Forgetting Variational Filter (Moens & Zénon 2019)"
+    references = (
+        "Moens & Zénon (2019). Learning and forgetting using reinforced Bayesian change detection. "
+        "PLoS Computational Biology 15(4), e1006713.",
+    )
 
     unobserved: Literal["frozen", "delayed", "optimistic", "pessimistic", "mixed"] = "delayed"
     stability: Literal["shared", "per_option"] = "shared"
@@ -146,11 +83,6 @@ class HAFVF(Learner):
         """
         return standalone.build_scan(self, outcomes, reset, parameters)
 
-    @property
-    def guesses(self) -> bool:
-        """Whether unseen options are updated with a predicted outcome."""
-        return self.unobserved not in ("frozen", "delayed")
-
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         shape, scale = ALPHA0, BETA0
         if self.guesses or set(reads) != {"mean"}:
@@ -163,6 +95,12 @@ class HAFVF(Learner):
     def check_fittable(self) -> None:
         if self.sweeps is None and self.levels > 1:
             raise InputError(CONVERGED_STEP.no_gradient)
+
+    def diagnose(self, replay: Callable[[Learner], Replay]) -> Verdict:
+        if self.levels == 1:
+            return [], {}
+        gap = distance_from_fixed_point(self, replace(self, sweeps=None), replay)
+        return list(sweeps_finding(gap)), gap
 
     def expand_priors(self, priors: Mapping[str, Any]) -> dict[str, Any]:
         """`phi0` and `psi0` stand for both of their parameters; a pair of numbers fixes them."""
@@ -187,99 +125,6 @@ class HAFVF(Learner):
             return self.pack(p)
         mode, weight = p["phi0_mode"], p["phi0_weight"]
         return self.pack(p | {"phi0_1": 1 + mode * weight, "phi0_2": 1 + (1 - mode) * weight})
-
-    def pack(self, p: Tensors) -> Tensors:
-        """The rows of θ0, φ0 and ψ0. The constants w and c take the first place of their pair."""
-        one = pt.ones_like(p["mu0"])
-        phi = [p["w"], one] if self.levels == 1 else [p["phi0_1"], p["phi0_2"]]
-        psi = [p["psi0_1"], p["psi0_2"]] if self.levels == 3 else [p.get("c", one) + _TINY, one]
-        theta = [p["mu0"], p["kappa0"], p["alpha0"], p["beta0"]]
-        return {"prior": pt.stack([*theta, *phi, *psi, one])}
-
-    def initial_state(self, p: Tensors, n_options: int) -> Tensors:
-        settings = self._settings(n_options)
-        lags = layout.state_rows(settings) - layout.lag_row(settings)
-        rows = [0, 1, 2, 3] * n_options + [4, 5, 6, 7] * settings.n_filters + [8] * lags
-        return {f"filter_{n_options}": p["prior"][np.array(rows)]}
-
-    def step(self, state: Tensors, feedback: Feedback, p: Tensors) -> Tensors:
-        name, rows, settings = self._unpack(state)
-        kernel = CONVERGED_STEP if settings.sweeps == layout.UNTIL_CONVERGED else STEP
-        update = KernelOp(kernel, settings, layout.state_rows(settings), workspace(settings))
-        return {name: update(rows, feedback.packed, p["prior"])}
-
-    def beliefs(self, state: Tensors, p: Tensors) -> Tensors:
-        _, rows, settings = self._unpack(state)
-        n, prior = settings.n_options, p["prior"]
-        # Two Ops, so that a response that reads only means does not pay for variances.
-        mean = KernelOp(READ_OUT, (*settings, 0), n)(rows, prior, prior)
-        full = KernelOp(READ_OUT, (*settings, 1), 3 * n)(rows, prior, prior)
-        return {
-            "mean": mean,
-            "mean_variance": full[..., n : 2 * n, :],
-            "noise_variance": full[..., 2 * n :, :],
-        }
-
-    def describe(self, transition: Transition, p: Tensors) -> Tensors:
-        update, state = self.updates(transition, p), self.state_fields(transition.after)
-        mu0, kappa0 = p["prior"][0], p["prior"][1]
-        returned = (1 - update["weight"]) * kappa0
-        outcome = self.state_fields(transition.before)["mu"] + update["error"]
-        delta_rule = {
-            "prediction_error": update["error"],
-            "learning_rate": (returned + 1) / state["kappa"],
-            "effective_outcome": (outcome + returned * mu0) / (returned + 1),
-        }
-        described = {k: pt.where(update["updated"], v, np.nan) for k, v in delta_rule.items()}
-        phi1, phi2, psi1, psi2 = (state[name] for name in ("phi1", "phi2", "psi1", "psi2"))
-        described["memory"] = state["kappa"]
-        described["expected_w"] = phi1 if self.levels == 1 else phi1 / (phi1 + phi2)
-        if self.levels > 1:
-            described["expected_b"] = psi1 if self.levels == 2 else psi1 / (psi1 + psi2)
-        return described
-
-    def units(self) -> Mapping[str, Unit]:
-        return {"prediction_error": "difference", "effective_outcome": "outcome"}
-
-    def state_fields(self, state: Tensors) -> Tensors:
-        """The numbers of the state by name, each (trial, option, batch)."""
-        _, rows, settings = self._unpack(state)
-        options = np.arange(settings.n_options)
-        filters = settings.n_options + options * (settings.n_filters > 1)
-        names = [("mu", "kappa", "alpha", "beta"), ("phi1", "phi2", "psi1", "psi2")]
-        return {
-            name: rows[:, 4 * records + field]
-            for group, records in zip(names, (options, filters), strict=True)
-            for field, name in enumerate(group)
-        }
-
-    def updates(self, transition: Transition, p: Tensors) -> Tensors:
-        """The fields of the kernel's `Update`, each (trial, option, batch)."""
-        _, before, settings = self._unpack(transition.before)
-        n, shown = settings.n_options, transition.feedback.packed
-        shown = shown.reshape((shown.shape[0], 4 * n, shown.shape[-1]))
-        stacked = pt.concatenate([before, self._unpack(transition.after)[1], shown], axis=1)
-        rows = KernelOp(EXPLAIN, settings, 4 * n, workspace(settings))(
-            stacked, p["prior"], p["prior"]
-        )
-        return {
-            name: rows[:, i::4] for i, name in enumerate(("updated", "weight", "error", "bound"))
-        }
-
-    def _settings(self, n_options: int) -> layout.Settings:
-        sweeps = layout.UNTIL_CONVERGED if self.sweeps is None else self.sweeps
-        return layout.Settings(
-            n_options=n_options,
-            n_filters=n_options if self.stability == "per_option" else 1,
-            scheme=layout.SCHEMES.index(self.unobserved),
-            levels=self.levels,
-            sweeps=0 if self.levels == 1 else sweeps,
-        )
-
-    def _unpack(self, state: Tensors) -> tuple[str, Tensor, layout.Settings]:
-        """The state is one array. Its key holds the number of options, which a shape may not."""
-        ((name, rows),) = state.items()
-        return name, rows, self._settings(int(name.removeprefix("filter_")))
 
 
 def _mode_and_weight(first: float, second: float) -> list[float]:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Set
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,8 @@ from hafvf_pymc._util.arguments import unknown
 from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.learners.base import Feedback, Tensor, Tensors
+from hafvf_pymc.learners.hafvf.steps import FilterSteps
 from hafvf_pymc.learners.scan import scan_states, transitions
-
-if TYPE_CHECKING:
-    from hafvf_pymc.learners.hafvf.learner import HAFVF
 
 _THETA0 = ("mu0", "kappa0", "alpha0", "beta0")
 _UPPER = {1: ("w",), 2: ("phi0", "c"), 3: ("phi0", "psi0")}
@@ -26,7 +24,7 @@ _PAIRS = ("phi0", "psi0")
 
 
 def run_filter(
-    learner: "HAFVF", outcomes: Any, reset: Any, parameters: Mapping[str, Any]
+    learner: FilterSteps, outcomes: Any, reset: Any, parameters: Mapping[str, Any]
 ) -> xr.Dataset:
     table = _numeric_outcomes(outcomes)
     if table.ndim not in (1, 2):
@@ -57,14 +55,14 @@ def run_filter(
 
 
 @lru_cache(maxsize=32)
-def _eager_filter(learner: "HAFVF", n_options: int) -> Eager:
+def _eager_filter(learner: FilterSteps, n_options: int) -> Eager:
     return Eager(
         lambda data, p: _quantities(learner, data["outcomes"], data["reset"], p, n_options)
     )
 
 
 def build_scan(
-    learner: "HAFVF", outcomes: Any, reset: Any, parameters: Mapping[str, Any]
+    learner: FilterSteps, outcomes: Any, reset: Any, parameters: Mapping[str, Any]
 ) -> Tensors:
     if not isinstance(outcomes, Variable):
         outcomes = pt.as_tensor(_numeric_outcomes(outcomes))
@@ -107,7 +105,7 @@ def build_scan(
 
 
 def _quantities(
-    learner: "HAFVF", outcomes: Tensor, reset: Tensor | None, values: Tensors, n_options: int
+    learner: FilterSteps, outcomes: Tensor, reset: Tensor | None, values: Tensors, n_options: int
 ) -> Tensors:
     """Everything that `filter` returns, from outcomes (trial, option, batch)."""
     p = learner.pack(values)
@@ -217,7 +215,7 @@ def _checked(name: str, value: Any) -> Any:
     return number
 
 
-def _single_values(learner: "HAFVF", parameters: Mapping[str, Any]) -> dict[str, Any]:
+def _single_values(learner: FilterSteps, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The checked parameters, with each pair split in two."""
     names = (*_THETA0, *_UPPER[learner.levels])
     given = {"psi0": (5.0, 1.0), **parameters} if learner.levels == 3 else parameters

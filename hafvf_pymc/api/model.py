@@ -1,0 +1,138 @@
+"""`Model`: trials, a learner, a response and priors, ready to fit."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+import pymc as pm
+import xarray as xr
+
+from hafvf_pymc.api.fit import Fit
+from hafvf_pymc.checks.predictive import as_tree, prior_groups
+from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.units import doubts_about_outcomes
+from hafvf_pymc.errors import DataWarning, FitWarning, InputError
+from hafvf_pymc.inference.run import run
+from hafvf_pymc.inference.settings import Settings
+from hafvf_pymc.learners.base import Learner
+from hafvf_pymc.learners.hafvf.learner import HAFVF
+from hafvf_pymc.model.graph import pymc_model
+from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.posterior.diagnostics import sampling_problems
+from hafvf_pymc.responses.base import Response
+from hafvf_pymc.responses.softmax import Softmax
+
+
+class Model(ModelSpec):
+    """A hierarchical model of how each subject learns and responds.
+
+    Args:
+        trials: from `read_trials`.
+        learner: `HAFVF()` by default.
+        response: `Softmax()` by default.
+        priors: by parameter name: a number to fix it at, "hierarchical", "shared", "independent"
+            or a `Prior`. Numbers are in the outcomes' own units.
+        effects: formulas such as "kappa0 ~ diagnosis + age", on columns of the table.
+        outcome_scale: the (centre, scale) that standardise outcomes, and so anchor the default
+            priors. By default they come from the outcomes that were seen.
+        scored: a true/false column. Rows where it is false are learned from, but left out of the
+            likelihood.
+    """
+
+    def __init__(
+        self,
+        trials: Trials,
+        learner: Learner | None = None,
+        response: Response | None = None,
+        *,
+        priors: Mapping[str, Any] | None = None,
+        effects: str | Iterable[str] | Mapping[str, str] | None = None,
+        outcome_scale: tuple[float, float] | None = None,
+        scored: str | None = None,
+    ) -> None:
+        if not isinstance(trials, Trials):
+            raise InputError("A model takes Trials. Pass the table to hv.read_trials first.")
+        if not isinstance(priors, Mapping | None):
+            raise InputError(
+                f"priors is a {type(priors).__name__}. Give a dict by parameter name, such as "
+                "{'alpha0': 3, 'lapse': 'hierarchical'}."
+            )
+        learner, response = learner or HAFVF(), response or Softmax()
+        super().__init__(trials, learner, response, priors, effects, outcome_scale, scored)
+        rows = trials.table.index.to_numpy()
+        doubts = [
+            *doubts_about_outcomes(trials.outcomes, rows, scaled=outcome_scale is not None),
+            *self.learner.doubts(trials),
+            *response.doubts(trials),  # as given, before the data filled in its options
+            *(each for t in self.hierarchy.values() if t.design for each in t.design.doubts),
+        ]
+        for doubt in dict.fromkeys(doubts):
+            warnings.warn(doubt, DataWarning, stacklevel=2)
+
+    @property
+    def pymc(self) -> pm.Model:
+        """The ordinary PyMC model."""
+        return pymc_model(self)
+
+    def fit(
+        self,
+        *,
+        draws: int | None = None,
+        tune: int = 200,
+        chains: int = 4,
+        cores: int | None = None,
+        random_seed: int | None = None,
+        method: Literal["nuts", "map", "laplace"] = "nuts",
+        sampler: Literal["nutpie", "pymc"] = "nutpie",
+        target_accept: float = 0.85,
+        progressbar: bool = True,
+    ) -> Fit[Self]:
+        """Estimate the posterior, and warn if the result should not be trusted.
+
+        Args:
+            draws: kept from each chain. By default as many as R-hat and ESS call for, from 400 to
+                2000; or 1000 with another sampler or method.
+            tune: the tuning steps before them.
+            cores: all by default. Those beyond the number of chains share out the subjects.
+            random_seed: reproduces the fit. One is drawn and recorded if none is given.
+            method: "map" and "laplace" give an approximate first look in seconds.
+            sampler: whose NUTS to run.
+            target_accept: higher gives smaller steps, and fewer divergences. If too many occur and
+                `draws` is not given, the chains tune again at 0.95.
+
+        Ctrl-C returns the draws made so far.
+        """
+        settings = Settings.checked(
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=cores,
+            random_seed=random_seed,
+            method=method,
+            sampler=sampler,
+            target_accept=target_accept,
+            progressbar=progressbar,
+        )
+        fit = Fit(self, run(self, settings))
+        if not fit.approximate and (problems := sampling_problems(fit)):
+            warnings.warn(
+                f"This fit should not be trusted yet: {'; '.join(problems)}. "
+                "fit.diagnose() says more, and what to try.",
+                FitWarning,
+                stacklevel=2,
+            )
+        return fit
+
+    def prior_predictive(
+        self,
+        kind: Literal["one_step", "generative"] = "one_step",
+        *,
+        draws: int = 400,
+        task: Any = None,
+        random_seed: int | None = None,
+    ) -> xr.DataTree:
+        """Draw parameters and behaviour from the priors, for `hv.plots` and ArviZ.
+
+        The arguments are those of `Fit.posterior_predictive`.
+        """
+        return as_tree(self, prior_groups(self, kind, draws, task, random_seed))

@@ -1,0 +1,13 @@
+"""`load`: a saved fit, with all its verbs again."""
+
+import os
+
+from hafvf_pymc.api.fit import Fit
+from hafvf_pymc.api.model import Model
+from hafvf_pymc.posterior import storage
+
+
+def load(path: str | os.PathLike[str]) -> Fit[Model]:
+    """Open a fit that `Fit.save` wrote. It can do all that a fresh one can."""
+    spec, idata = storage.read(path)
+    return Fit(Model.from_spec(spec), idata)
