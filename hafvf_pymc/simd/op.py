@@ -16,7 +16,9 @@ from hafvf_pymc.simd.driver import FORWARD_SIGNATURE, PULLBACK_SIGNATURE, Kernel
 from hafvf_pymc.simd.lanes import compiled
 
 _contiguous = np.ascontiguousarray
-_CALLING_CONVENTION = 1  # part of PyTensor's cache key: raise it when the callers below change
+# Part of PyTensor's cache key. Raise the number when the callers below change. Cached code imports
+# this module by name, so code that another version made elsewhere must not be found.
+_CALLING_CONVENTION = (__name__, 1)
 
 
 class _KernelCall(Op):
