@@ -240,7 +240,9 @@ def _collection(name: str, items: list[str]) -> Any:
     grouped: dict[str, list[str]] = {}
     key = ""
     for item in items:
-        head, equals, value = (part.strip() for part in item.rpartition("="))
+        in_value = name in ("where", "later_rows") and "=" in item  # where a further = belongs
+        parts = item.partition("=") if in_value else item.rpartition("=")
+        head, equals, value = (part.strip() for part in parts)
         key = head if equals else key
         grouped.setdefault(key, []).append(value)
     takes_lists = name in ("missing", "second_options", "where", "later_rows")
