@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 # Missing in any column.
 BLANKS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "#na", "<na>", "nat", "\\n"})
@@ -14,6 +15,7 @@ MISSING = BLANKS | {
     *(".", "-", "--", "–", "—", "?"),
 }
 
+_FLAGS = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}|(-?\d+)\.0+|(0),0+")
 _SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE][-+]\d\d")  # as numpy.savetxt writes
 PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
@@ -53,8 +55,23 @@ def natural_key(label: str) -> tuple:
     return (1, [float(part) if i % 2 else part for i, part in enumerate(parts)], label)
 
 
+def as_flags(cells: Iterable[object]) -> np.ndarray:
+    """1 for "true" or "1", 0 for "false" or "0", and NaN for anything else."""
+    codes, distinct = pd.factorize(pd.Series(cells, dtype=object))
+    flags = [_FLAGS.get(as_label(each).lower(), np.nan) for each in distinct]
+    return np.array([*flags, np.nan])[codes]
+
+
 def listed(names: Iterable[object], most: int = 12) -> str:
     """Quoted names for a message, cut short if there are many."""
-    quoted = [repr(str(name)[:60]) for name in names]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    return _cut_short([repr(str(name)[:60]) for name in names], most)
+
+
+def joined(phrases: Iterable[str]) -> str:
+    """The same for phrases, which stand without quotes, and each only once."""
+    return _cut_short(list(dict.fromkeys(phrases)), 8)
+
+
+def _cut_short(items: list[str], most: int) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

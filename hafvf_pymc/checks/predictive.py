@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
@@ -19,7 +20,7 @@ from hafvf_pymc.simulation.play import Played, play
 from hafvf_pymc.tasks.base import Task
 
 KINDS = ("one_step", "generative")
-_CELLS = 4_000_000  # trials × options × draws in full precision at a time
+_CELL_BYTES = 60  # allowed for each trial, option and draw
 
 type Groups = dict[str, xr.Dataset]
 
@@ -114,9 +115,7 @@ def _predict(
     whole = np.issubdtype(observed.dtype, np.integer) and model.response.variable == "choice"
     responses = np.empty((count, *observed.shape), index_type if whole else observed.dtype)
     history: dict[str, np.ndarray] = {}
-    size = max(1, _CELLS // model.trials.outcomes.size)
-    for start in range(0, count, size):
-        part = slice(start, start + size)
+    for part in chunks(count, _CELL_BYTES * model.trials.outcomes.size):
         if kind == "one_step":
             responses[part] = draw_responses(model, samples.isel(sample=part), rng)
             continue
@@ -127,7 +126,7 @@ def _predict(
                 if name not in history:
                     dtype = values.dtype if values.dtype.kind == "f" else index_type
                     history[name] = np.empty((count, len(values)), dtype)
-                history[name][start + i] = values
+                history[name][part.start + i] = values
 
     def dataset(arrays: dict[str, np.ndarray], dims: dict[str, Any]) -> xr.Dataset:
         coords = {dim: draws[dim].to_numpy() for dim in ("chain", "draw")} | dims

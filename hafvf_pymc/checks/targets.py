@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc._util.arguments import unknown
-from hafvf_pymc._util.labels import as_label, listed
+from hafvf_pymc._util.labels import as_flags, as_label, listed
 from hafvf_pymc.checks.behaviour import Behaviour, Check
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 
-_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _MOST_CHANGES = 0.5  # share of trials; above it there is no time between changes to look at
 
 
@@ -96,8 +95,8 @@ def change_points(trials: Trials, target: str | None, changes: str | None) -> np
         )
     column = _column(trials, name)
     codes, labels = pd.factorize(column.groupby(trials.episode).ffill())
-    flags = [_FLAGS.get(as_label(label).lower()) for label in labels]
-    if changes is not None and None not in flags:
+    flags = as_flags(labels)
+    if changes is not None and not np.isnan(flags).any():
         changed = np.array([*flags, False], bool)[np.where(column.isna(), -1, codes)]
         if (changed[1:] & changed[:-1]).sum() > changed.sum() / 2:
             raise InputError(

@@ -14,8 +14,8 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc._util.labels import joined
 from hafvf_pymc.comparison.scores import Scores, refuse_impossible, responses
-from hafvf_pymc.core.findings import listed
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.model.spec import ModelSpec
@@ -47,7 +47,7 @@ def score_last_trials(model: ModelSpec, *, last: int | float = 0.2, **settings: 
     if (short := left_out >= lengths).any():
         raise InputError(
             f"last={last} leaves nothing to fit for subject "
-            f"{listed(np.array(trials.subjects)[short])}. Hold out fewer trials, or drop them."
+            f"{joined(np.array(trials.subjects)[short])}. Hold out fewer trials, or drop them."
         )
     held = trials.trial > (lengths - left_out)[trials.subject]
     test = masked(model, held)
@@ -96,7 +96,7 @@ def score_new_subjects(
     if few := [name for name, count in effective.items() if count < _FEWEST_EFFECTIVE]:
         problems.append(
             f"fewer than {_FEWEST_EFFECTIVE} of the {samples} samples count for subject "
-            f"{listed(few)}, whose scores are noisy and too low (raise `samples`, or set "
+            f"{joined(few)}, whose scores are noisy and too low (raise `samples`, or set "
             "adapt=False)"
         )
         warnings.warn(f"These scores should not be trusted: {problems[-1]}.", FitWarning, 2)

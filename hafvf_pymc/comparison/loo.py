@@ -11,9 +11,10 @@ from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
 from scipy.special import logsumexp
 
+from hafvf_pymc._util.chunks import chunks
+from hafvf_pymc._util.labels import joined
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.comparison.scores import Scores, place, refuse_impossible, responses
-from hafvf_pymc.core.findings import listed
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.posterior.diagnostics import sampling_problems
@@ -23,7 +24,7 @@ METHOD = "single responses (LOO)"
 TIE_BREAK = 1e-9  # nats from one end of the ramp to the other
 _TIED = 1e-12
 FEWEST_DRAWS = 25  # ArviZ fits the largest fifth of the weights, and needs five
-_CHUNK_CELLS = 2_000_000
+_CELL_BYTES = 120  # allowed for each response and draw
 
 
 def loo(fit: Posterior, store: bool) -> ELPDDataLOO:
@@ -96,7 +97,7 @@ def unreliable(scores: Scores) -> np.ndarray:
 
 def high_k_places(scores: Scores) -> str:
     worst = scores.pointwise[unreliable(scores)].sort_values("pareto_k", ascending=False)
-    return listed(f"{place(point)} (k = {point['pareto_k']:.2f})" for _, point in worst.iterrows())
+    return joined(f"{place(point)} (k = {point['pareto_k']:.2f})" for _, point in worst.iterrows())
 
 
 def pareto_problem(scores: Scores) -> list[str]:
@@ -160,8 +161,7 @@ def _relative_ess(fit: Posterior) -> float:
 
 
 def _chunks(matrix: np.ndarray) -> list[slice]:
-    size = max(1, _CHUNK_CELLS // len(matrix))
-    return [slice(start, start + size) for start in range(0, matrix.shape[1], size)]
+    return chunks(matrix.shape[1], _CELL_BYTES * len(matrix))
 
 
 def _break_ties(matrix: np.ndarray, r_eff: float) -> int:

@@ -1,9 +1,6 @@
 """One thing that `Fit.diagnose` has to say."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-
-_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -15,9 +12,3 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{'Problem' if self.serious else 'Note'}: {self.headline}. {self.advice}"
-
-
-def listed(names: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    more = f" and {len(unique) - _LISTED} more" if len(unique) > _LISTED else ""
-    return ", ".join(unique[:_LISTED]) + more

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hafvf_pymc.core.findings import listed
+from hafvf_pymc._util.labels import joined
 
 _TAIL = 0.05  # the share at each end that may be stray
 
@@ -33,7 +33,7 @@ def cells(values: np.ndarray, rows: np.ndarray) -> str:
     first: dict[object, int] = {}
     for row, value in sorted(zip(rows.tolist(), values.tolist(), strict=True), key=lambda x: x[0]):
         first.setdefault(value, row)
-    return listed(
+    return joined(
         f"{format(value, 'g') if isinstance(value, float) else repr(value)} in data row {row + 1}"
         for value, row in first.items()
     )

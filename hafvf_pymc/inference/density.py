@@ -7,7 +7,6 @@ releases the GIL, so threads can run chains or shares of the subjects side by si
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -16,17 +15,16 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from pytensor.compile.mode import get_mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from hafvf_pymc._util.eager import EAGER, Arrays
+from hafvf_pymc.inference.compiler import compiling, jit, static_shape
 from hafvf_pymc.model.graph import build_pymc_model, model_data
 from hafvf_pymc.model.spec import ModelSpec
 
 _KEPT = 16  # compiled models in memory
 _compiled: OrderedDict[Any, "_Compiled"] = OrderedDict()
-_compiling = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -102,32 +100,12 @@ def _compile_once(model: ModelSpec, data: Arrays) -> _Compiled:
     key = (form, repr((model.agent, priors, *design)))
     if any(prior.distribution for prior in priors):  # their bounds are in the user's units
         key = (key, model.units)  # type: ignore[assignment]
-    with _compiling:
+    with compiling():
         if key not in _compiled:
-            # With fast math, fresh code rounds otherwise than the same code loaded from the cache,
-            # so a seed would not reproduce the first fit on a machine.
-            with pytensor.config.change_flags(numba__fastmath=False):
-                _compiled[key] = _compile(model, data)
+            _compiled[key] = _compile(model, data)
             if len(_compiled) > _KEPT:
                 _compiled.popitem(last=False)
         return _compiled[key]
-
-
-def jit(inputs: list[Any], outputs: list[Any]) -> Callable[..., Any]:
-    """PyTensor's Numba function itself, which is safe to call from many threads."""
-    # The canonizer would search for common factors for longer than all other rewrites take.
-    mode = get_mode("NUMBA").excluding("local_greedy_distributor")
-    jitted = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
-    jitted.targetoptions["nogil"] = True
-    return jitted
-
-
-def _static_shape(name: str, array: np.ndarray) -> tuple[int | None, ...]:
-    """The numbers of fields and options. Checking them at run time is slow to compile."""
-    if name == "feedback":
-        return (None, *array.shape[1:3], None)
-    by_option = name in ("offered", "previous_choice", "belief_index")
-    return (None, array.shape[1]) if by_option else (None,) * array.ndim
 
 
 def _compile(model: ModelSpec, data: Arrays) -> _Compiled:
@@ -141,7 +119,7 @@ def _compile(model: ModelSpec, data: Arrays) -> _Compiled:
     slices = {name: slice(a, b) for name, a, b in zip(shapes, [0, *ends], ends, strict=False)}
     x = pt.tensor("x", shape=(ends[-1],))
     inputs = {
-        name: pt.tensor(name, dtype=str(array.dtype), shape=_static_shape(name, array))
+        name: pt.tensor(name, dtype=str(array.dtype), shape=static_shape(name, array))
         for name, array in data.items()
     }
 

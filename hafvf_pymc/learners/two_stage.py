@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from hafvf_pymc.core.findings import listed
+from hafvf_pymc._util.labels import joined
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Unit
@@ -116,7 +116,7 @@ class TwoStage(Learner):
         yield from self.learner.doubts(trials)
         if (odd := transitions.contradicted(transitions.count(trials), self.tables(trials))).any():
             yield (
-                f"The transitions of subject {listed(np.array(trials.subjects)[odd])} do not match "
+                f"The transitions of subject {joined(np.array(trials.subjects)[odd])} do not match "
                 "the model's, so their model-based values are wrong. Leave `transitions` out to "
                 "have counterbalanced labels found, or give TwoStage(subject_transitions=...)."
             )

@@ -9,12 +9,13 @@ from functools import lru_cache
 import numpy as np
 import xarray as xr
 
+from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.eager import Arrays, Eager
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.observations import Observations, feedback_sequence, likelihood_data
 from hafvf_pymc.model.spec import ModelSpec
 
-CHUNK_CELLS = 600_000  # trials × options × draws at a time; about 200 MB at the peak
+CELL_BYTES = 400  # allowed for each trial, option and draw
 
 
 def as_samples(posterior: xr.Dataset | xr.DataTree, count: int | None = None) -> xr.Dataset:
@@ -57,12 +58,10 @@ def _logp(agent: Agent) -> Eager:
 
 def _chunks(model: ModelSpec, samples: xr.Dataset) -> Iterator[tuple[slice, Arrays, Arrays]]:
     feedback, total = feedback_sequence(model.trials, model.units), samples.sizes["sample"]
-    size = max(1, CHUNK_CELLS // feedback[:, 0].size)
     data, copies = {}, 0
-    for start in range(0, total, size):
-        part = slice(start, min(start + size, total))
-        if copies != part.stop - start:
-            copies = part.stop - start
+    for part in chunks(total, CELL_BYTES * feedback[:, 0].size):
+        if copies != part.stop - part.start:
+            copies = part.stop - part.start
             observations = _repeated(model.observations, copies, feedback.shape[-1])
             data = likelihood_data(np.tile(feedback, copies), observations, model.units)
             data |= {name: np.tile(values, copies) for name, values in model.constants.items()}

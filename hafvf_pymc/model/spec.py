@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.labels import as_flags, as_text
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Units
@@ -176,10 +177,10 @@ def _scored_rows(trials: Trials, column: str | None) -> np.ndarray:
         )
     if column not in trials.table:
         raise unknown("column for `scored`", column, trials.table.columns)
-    text = trials.table[column].astype(str).str.lower().str.removesuffix(".0")
-    if not (valid := text.isin(["true", "false", "1", "0"])).all():
+    flags = as_flags(trials.table[column])
+    if len(bad := trials.table[column][np.isnan(flags)]):
         raise InputError(
-            f"Column {column!r} is {text[~valid].iloc[0]!r} in data row {valid.idxmin() + 1}. For "
+            f"Column {column!r} is {as_text(bad.iloc[0])!r} in data row {bad.index[0] + 1}. For "
             "`scored` it must be true or false, or 1 or 0, in every row."
         )
-    return text.isin(["true", "1"]).to_numpy()
+    return flags == 1

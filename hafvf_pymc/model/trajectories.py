@@ -7,6 +7,7 @@ import pandas as pd
 import pytensor.tensor as pt
 import xarray as xr
 
+from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.core.places import keys
 from hafvf_pymc.core.trials import Trials
@@ -15,7 +16,7 @@ from hafvf_pymc.learners.base import Tensors
 from hafvf_pymc.learners.scan import scan_states, transitions
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.observations import episode_subjects, feedback_sequence
-from hafvf_pymc.model.replay import CHUNK_CELLS
+from hafvf_pymc.model.replay import CELL_BYTES
 from hafvf_pymc.model.spec import ModelSpec
 
 _UNITS: dict[str, Unit] = {
@@ -74,17 +75,16 @@ def _summaries(model: ModelSpec, samples: xr.Dataset, prob: float) -> dict[str, 
     }
     p |= {name: np.tile(values, (n_draws, 1)) for name, values in model.constants.items()}
     units = _UNITS | dict(agent.learner.units())
-    size = max(1, CHUNK_CELLS // (2 * feedback[:, 0, :, 0].size * n_draws))
+    cells = feedback[:, 0, :, 0].size * n_draws
     columns: dict[str, np.ndarray] = {}
-    for start in range(0, len(episode_subjects(trials)), size):
-        part = slice(start, start + size)
-        rows = np.flatnonzero((trials.episode >= start) & (trials.episode < part.stop))
+    for part in chunks(len(episode_subjects(trials)), 2 * CELL_BYTES * cells):
+        rows = np.flatnonzero((trials.episode >= part.start) & (trials.episode < part.stop))
         data = {"feedback": np.repeat(feedback[..., part], n_draws, axis=-1)}
         with np.errstate(invalid="ignore"):
             results = _quantities(agent)(data, {k: v[:, part].T.ravel() for k, v in p.items()})
         for name, result in results.items():
             by_draw = result.reshape(*result.shape[:2], -1, n_draws)
-            draws = by_draw[trials.position[rows], :, trials.episode[rows] - start]
+            draws = by_draw[trials.position[rows], :, trials.episode[rows] - part.start]
             draws = model.units.to_user(draws, units.get(name, "none"))
             low, high = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=-1)
             for suffix, value in {"": draws.mean(axis=-1), "_lower": low, "_upper": high}.items():

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from scipy.ndimage import gaussian_filter1d
 
 from hafvf_pymc._util.arguments import check_probability, unknown
 from hafvf_pymc.checks.behaviour import subject_index
@@ -137,10 +137,6 @@ def _log_axis(panel: Axes, which: str) -> None:
 
 
 def _density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A smoothed histogram of all but the far tails, which cannot spill over a bound."""
-    limits = np.quantile(values, [0.002, 0.998])
-    counts, edges = np.histogram(values, 200, tuple(limits))
-    step = edges[1] - edges[0]
-    bandwidth = values.clip(*limits).std() * len(values) ** -0.2 / step
-    smooth = gaussian_filter1d(counts / (len(values) * step), max(bandwidth, 1.0))
-    return (edges[1:] + edges[:-1]) / 2, smooth
+    """Of all but the far tails. It ends where the draws do, so it cannot spill over a bound."""
+    low, high = np.quantile(values, [0.002, 0.998], method="nearest")
+    return array_stats.kde(values[(low <= values) & (values <= high)], bw="scott")[:2]

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hafvf_pymc.core.findings import Finding, listed
+from hafvf_pymc._util.labels import joined
+from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.posterior import model_checks
 from hafvf_pymc.posterior.record import Posterior
@@ -149,11 +150,11 @@ def _group_findings(group: pd.DataFrame, chains: int) -> Iterator[Finding]:
     if chains < 2:
         yield Finding(True, "one chain cannot show convergence", "Use chains=4.")
     elif len(bad := group[~(group["r_hat"] <= GROUP_RHAT)]):
-        names = listed(bad["parameter"])
+        names = joined(bad["parameter"])
         headline = f"the chains disagree on {names} (R-hat up to {bad['r_hat'].max():.3f})"
         yield Finding(True, headline, f"R-hat should be at most {GROUP_RHAT}. {_LONGER}")
     if len(bad := group[~(group["ess_bulk"] >= GROUP_ESS)]):
-        names = listed(bad["parameter"])
+        names = joined(bad["parameter"])
         headline = f"too few effective draws of {names} (down to {bad['ess_bulk'].min():.0f})"
         yield Finding(True, headline, f"Bulk ESS should be at least {GROUP_ESS}. {_LONGER}")
 
@@ -162,7 +163,7 @@ def _subject_findings(subjects: pd.DataFrame) -> Iterator[Finding]:
     bad = subjects[subjects["r_hat"] > SUBJECT_RHAT].sort_values("r_hat", ascending=False)
     if len(bad):
         places = bad.groupby("subject", sort=False)["parameter"].agg(", ".join)
-        names = listed(f"{subject} ({parameters})" for subject, parameters in places.items())
+        names = joined(f"{subject} ({parameters})" for subject, parameters in places.items())
         yield Finding(
             bool(len(bad) > SUBJECT_SHARE * len(subjects) or np.max(bad["r_hat"]) > 1.2),
             f"the chains disagree on subject {names}, with R-hat up to {bad['r_hat'].max():.2f}",

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from arviz_stats.base import array_stats
 
-from hafvf_pymc.core.findings import Finding, listed
+from hafvf_pymc._util.labels import joined
+from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.learners.base import Learner, Replay
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.names import VALUE
@@ -35,7 +36,7 @@ def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iter
         if is_bimodal(link):
             found.setdefault(subject, []).append(name)
     if found:
-        names = listed(f"{subject} ({', '.join(each)})" for subject, each in found.items())
+        names = joined(f"{subject} ({', '.join(each)})" for subject, each in found.items())
         yield Finding(
             False,
             f"the posterior has two modes for subject {names}",
@@ -46,15 +47,12 @@ def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iter
 
 
 def is_bimodal(draws: np.ndarray) -> bool:
-    """Whether a deep valley in the smoothed histogram has a fair share of draws on each side."""
+    """Whether a deep valley in the estimated density has a fair share of draws on each side."""
     if len(draws) < 400 or not np.ptp(draws) > 0:
         return False
-    counts = np.histogram(draws, bins=64)[0].astype(float)
-    bandwidth = 1.06 * draws.std() * len(draws) ** -0.2 / (np.ptp(draws) / 64)
-    bins = np.arange(64)
-    density = stats.norm.pdf(bins[:, None], bins, max(bandwidth, 1.0)) @ counts
+    grid, density, _ = array_stats.kde(draws, bw="scott", bound_correction=False)
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    share = np.cumsum(counts) / len(draws)
+    share = np.searchsorted(np.sort(draws), grid) / len(draws)
     return bool(((density < _VALLEY * peaks) & (abs(share - 0.5) < 0.5 - _MINOR_MODE)).any())
 
 
@@ -75,7 +73,7 @@ def at_bounds(fit: Posterior) -> Iterator[Finding]:
             yield Finding(
                 False,
                 f"{name} sits at its bound of {fit.model.units.to_user(bound, parameter.unit):.3g}"
-                + (f" for subject {listed(subjects)}" if own else ""),
+                + (f" for subject {joined(subjects)}" if own else ""),
                 "Read the estimate as a limit, not as a measurement.",
                 subjects,
             )
@@ -121,7 +119,7 @@ def information(fit: Posterior) -> pd.DataFrame:
 
 def uninformed(information: pd.DataFrame) -> Iterator[Finding]:
     if len(vague := information[information["ratio"] > _UNINFORMED]):
-        names = listed(f"{name} ({ratio:.0%})" for name, ratio in vague["ratio"].items())
+        names = joined(f"{name} ({ratio:.0%})" for name, ratio in vague["ratio"].items())
         yield Finding(
             False,
             f"the data say little about {names}: the posterior keeps that much of the prior's sd",

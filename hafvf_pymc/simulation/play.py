@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Feedback
@@ -17,8 +18,7 @@ from hafvf_pymc.responses.base import Response, pick
 from hafvf_pymc.simulation.feedback import checked_payoffs, paying_choice, shown
 from hafvf_pymc.simulation.stepper import stepper
 
-CHUNK_ROWS = 2_000_000  # trials × draws at a time; about 150 MB at the peak
-CHUNK_AGENTS = 20_000  # episodes × draws at a time
+_ROW_BYTES, _AGENT_BYTES = 120, 12_000  # allowed in each draw, for a trial and for an episode
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,8 @@ def play(
     made = whole.observations
     responses = np.empty((total, *made.value.shape), made.value.dtype)
     states = None if trials.state is None else np.tile(trials.state.astype(np.int16), (total, 1))
-    size = max(1, min(CHUNK_ROWS // len(trials), CHUNK_AGENTS // (trials.episode.max() + 1)))
-    for start in range(0, total, size):
-        part = slice(start, start + size)
+    each = max(_ROW_BYTES * len(trials), _AGENT_BYTES * (trials.episode.max() + 1))
+    for part in chunks(total, each):
         values = whole.hierarchy.entries(samples.isel(sample=part))
         reached = None if states is None else states[part]
         _Agents(whole, values, rng, responses[part], reached).run(payoffs[part])

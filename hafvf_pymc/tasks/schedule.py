@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc._util.arguments import check_choice, check_number
-from hafvf_pymc._util.labels import listed, natural_key
+from hafvf_pymc._util.labels import as_flags, listed, natural_key
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
@@ -170,10 +170,10 @@ def _offered(frame: pd.DataFrame, labels: tuple[str, ...]) -> np.ndarray:
     for name in given:
         if name not in (*offers, "reset"):
             raise InputError(f"Rename the column {name!r} to one of {listed([*offers, 'reset'])}.")
-        flags = frame[name].astype(str).str.lower().str.removesuffix(".0")
-        if not (valid := flags.isin(["0", "1", "false", "true"])).all():
-            raise InputError(f"Column {name!r} must be 0 or 1 in data row {valid.idxmin() + 1}.")
-        frame[name] = flags.isin(["1", "true"]).astype(int)
+        flags = as_flags(frame[name])
+        if len(bad := frame.index[np.isnan(flags)]):
+            raise InputError(f"Column {name!r} must be 0 or 1 in data row {bad[0] + 1}.")
+        frame[name] = flags.astype(int)
     if not set(offers) & set(given):
         return np.ones((len(frame), len(labels)), bool)
     for name in offers:

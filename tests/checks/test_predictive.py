@@ -30,7 +30,7 @@ def test_one_step_draws_follow_the_likelihood():
 
 @pytest.mark.parametrize("kind", predictive.KINDS)
 def test_each_draw_keeps_its_place_across_chunks(kind, monkeypatch):
-    monkeypatch.setattr(predictive, "_CELLS", 200)
+    monkeypatch.setattr("hafvf_pymc._util.chunks.MEMORY", 12_000)
     model = hv.Model(stream(), hv.RescorlaWagner(), hv.Report(), priors={"lapse": 0})
     fit = stand_in(model, 12)
     noise = fit.idata["posterior"]["report_noise"]

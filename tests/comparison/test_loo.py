@@ -41,7 +41,7 @@ def test_loo_matches_hierarchical_refits_by_nuts(table):
 
 
 def test_plain_arviz_agrees_whatever_the_chunks(grid, monkeypatch):
-    monkeypatch.setattr(loo_module, "_CHUNK_CELLS", 7000)
+    monkeypatch.setattr("hafvf_pymc._util.chunks.MEMORY", 840_000)
     fit = grid.fit()
     ours, theirs = fit.loo(), az.loo(fit.idata, pointwise=True)
     for name in ("elpd", "se", "p", "good_k", "n_samples", "n_data_points", "elpd_i", "pareto_k"):

@@ -44,7 +44,7 @@ def test_trajectories_are_the_filter_in_the_users_units_and_row_order(fit):
 
 def test_chunks_do_not_change_trajectories(fit, monkeypatch):
     whole = fit.trajectories("all", draws=20)
-    monkeypatch.setattr("hafvf_pymc.model.trajectories.CHUNK_CELLS", 10_000)
+    monkeypatch.setattr("hafvf_pymc._util.chunks.MEMORY", 4_000_000)
     assert_frame_equal(fit.trajectories("all", draws=20), whole)
     assert (whole["value_lower"] <= whole["value_upper"]).all() and len(whole) == 640
 
