@@ -50,7 +50,9 @@ def is_bimodal(draws: np.ndarray) -> bool:
     """Whether a deep valley in the estimated density has a fair share of draws on each side."""
     if len(draws) < 400 or not np.ptp(draws) > 0:
         return False
-    grid, density, _ = array_stats.kde(draws, bw="scott", bound_correction=False)
+    # Scott's rule, but wide enough that the gaps in a long tail make no valleys.
+    width = max(1.06 * draws.std() * len(draws) ** -0.2, np.ptp(draws) / 64)
+    grid, density, _ = array_stats.kde(draws, bw=width, bound_correction=False)
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     share = np.searchsorted(np.sort(draws), grid) / len(draws)
     return bool(((density < _VALLEY * peaks) & (abs(share - 0.5) < 0.5 - _MINOR_MODE)).any())
