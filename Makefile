@@ -6,7 +6,7 @@ PYTHON ?= python3 python3.12 python3.13 python3.14 python \
 	$${PYENV_ROOT:-$$HOME/.pyenv}/versions/3.*/bin/python3
 NEW_ENOUGH := import sys, ensurepip; sys.exit(sys.version_info < (3, 12))
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs install
 
 demo: $(VENV)/.installed
 	$(BIN)/hafvf demo
@@ -18,6 +18,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# From scratch, so that no page of a removed name is left, and every warning shows.
+docs: $(VENV)/.installed-dev
+	rm -rf build/html docs/generated
+	$(BIN)/python -m sphinx --fail-on-warning --quiet --conf-dir docs . build/html
+	@echo "Open build/html/index.html"
 
 install: $(VENV)/.installed-dev
 
