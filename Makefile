@@ -18,6 +18,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # From scratch, so that no page of a removed name is left, and every warning shows.
 docs: $(VENV)/.installed-dev

@@ -12,6 +12,11 @@ import hafvf_pymc
 import hafvf_pymc.report
 
 DOCS = Path(__file__).parent
+NAMED_IN_PAGES = {
+    name
+    for page in DOCS.glob("*.md")
+    for name in re.findall(r"(?:[.`]|def )(\w+)", page.read_text(encoding="utf-8"))
+}
 
 project = "hafvf_pymc"
 release = hafvf_pymc.__version__
@@ -34,16 +39,20 @@ myst_heading_anchors = 4
 nb_execution_mode = "off"  # the tests run the notebooks
 nb_merge_streams = True
 
-templates_path = ["_templates"]
+templates_path = [str(DOCS / "_templates")]
 default_role = "literal"
 autodoc_typehints = "none"  # the docstrings give the types in words
 napoleon_use_ivar = True
+napoleon_use_param = False
 napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_title = f"{project} {release}"
 html_extra_path = ["_root"]
+html_static_path = ["_static"]
+html_css_files = ["notebooks.css"]
+smartquotes_action = "D"  # dashes only: curly quotes would spoil values that readers copy
 html_show_copyright = False
 html_copy_source = False
 copybutton_exclude = ".linenos, .gp, .go"
@@ -61,6 +70,12 @@ def write_reference(module):
     (folder / f"{title}.rst").write_text("\n".join(lines) + "\n", encoding="utf-8")
     for member in filter(inspect.ismodule, members.values()):
         write_reference(member)
+
+
+def hide_internals(app, what, name, member, skip, options):
+    """A class shows the members that have an example, or that a page of the manual names."""
+    public = ">>>" in (inspect.getdoc(member) or "") or name in NAMED_IN_PAGES
+    return skip or not public
 
 
 def list_new_pages(app, name, source):
@@ -86,5 +101,6 @@ def unlink_folders(app, name, source):
 def setup(app):
     write_reference(hafvf_pymc)
     write_reference(hafvf_pymc.report)
+    app.connect("autodoc-skip-member", hide_internals)
     app.connect("source-read", list_new_pages)
     app.connect("source-read", unlink_folders)
