@@ -91,16 +91,26 @@ def citation(name: str) -> str:
 def fetch(
     name: str, *, cache: str | os.PathLike[str] | None = None, mirror: str | None = None
 ) -> Path:
-    """The path of the authors' file, downloaded once and verified by its checksum.
+    """Download a data set once, and check that it is the published file.
 
     Parameters
     ----------
     name : str
         One of `names()`.
     cache : path, optional
-        The folder to keep it in. By default $HAFVF_DATA, or else the user's cache folder.
+        The folder to keep the file in. By default $HAFVF_DATA, or else your cache folder.
     mirror : str, optional
         A URL to use in place of GitHub's, with files at `owner/repository/commit/path`.
+
+    Returns
+    -------
+    Path
+        The authors' file, unchanged.
+
+    Examples
+    --------
+    >>> import hafvf_pymc as hv
+    >>> path = hv.datasets.fetch("fontanesi2019", cache="downloads")  # doctest: +SKIP
     """
     dataset = _look_up(name)
     folder = Path(cache or os.environ.get("HAFVF_DATA") or pooch.os_cache("hafvf_pymc"))
@@ -123,7 +133,21 @@ def fetch(
 def load(
     name: str, *, cache: str | os.PathLike[str] | None = None, mirror: str | None = None
 ) -> Trials:
-    """Fetch a data set as `fetch` does, and read it. Its description carries the citation.
+    """Download a data set as `fetch` does, and read its trials.
+
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+    cache : path, optional
+        The folder to keep the file in. By default $HAFVF_DATA, or else your cache folder.
+    mirror : str, optional
+        A URL to use in place of GitHub's, with files at `owner/repository/commit/path`.
+
+    Returns
+    -------
+    Trials
+        Their description says whom to cite.
 
     Examples
     --------

@@ -30,11 +30,29 @@ class _Fittable(Protocol):
 
 
 def score_last_trials(model: ModelSpec, *, last: int | float = 0.2, **settings: Any) -> Scores:
-    """Fit without each subject's last trials, and predict those one step ahead.
+    """Fit a model without each subject's last trials, and score how well it predicts those.
 
-    Args:
-        last: a number of trials, or a share of each subject's trials, rounded up.
-        settings: passed to `Model.fit`.
+    Each trial is predicted one step ahead: the learner sees the subject's real history, while the
+    parameters stay as they were fitted to the earlier trials.
+
+    Parameters
+    ----------
+    model : Model
+        The model to fit. If you have a fit, pass `fit.model`.
+    last : int or float, default 0.2
+        The number of trials to hold out, or their share of each subject's trials, rounded up.
+    **settings
+        Passed to `Model.fit`, such as `random_seed`.
+
+    Returns
+    -------
+    Scores
+        Pass those of several models to `compare`.
+
+    Examples
+    --------
+    >>> hv.comparison.score_last_trials(model, last=10, random_seed=1, progressbar=False)
+    elpd ... for 40 choices of 4 subjects, scored on last trials...
     """
     trials = _checked(model).trials
     lengths = np.bincount(trials.subject)
@@ -61,15 +79,36 @@ def score_last_trials(model: ModelSpec, *, last: int | float = 0.2, **settings: 
 def score_new_subjects(
     model: ModelSpec, *, folds: int = 5, adapt: bool = False, samples: int = 4000, **settings: Any
 ) -> Scores:
-    """Fit without some subjects and predict them from the group, until each has been left out.
+    """Score how well a model predicts people whom it was not fitted to.
 
-    Args:
-        folds: the number of refits. Subjects are dealt to them in turn, in order of their labels,
-            so every model gets the same folds.
-        adapt: let a new subject's earlier responses inform their parameters. The sum is then the
-            marginal likelihood of the subject's whole sequence, which takes many more `samples`.
-        samples: how many new subjects to draw from the group for each one left out.
-        settings: passed to `Model.fit`.
+    The subjects are split into folds. Each fold in turn is left out of a fit, and predicted from
+    the group of the others.
+
+    Parameters
+    ----------
+    model : Model
+        The model to fit. If you have a fit, pass `fit.model`.
+    folds : int, default 5
+        The number of fits. Subjects are dealt to the folds in order of their labels, so every
+        model gets the same folds.
+    adapt : bool, default False
+        Let a new subject's earlier responses inform their parameters. Their total is then the
+        marginal likelihood of their whole sequence, which takes many more `samples`.
+    samples : int, default 4000
+        How many possible subjects to draw from the group, for each one who is left out.
+    **settings
+        Passed to `Model.fit`, such as `random_seed`.
+
+    Returns
+    -------
+    Scores
+        Pass those of several models to `compare`.
+
+    Examples
+    --------
+    >>> scores = hv.comparison.score_new_subjects(model, folds=2, samples=200, progressbar=False)
+    >>> len(scores.fits), len(scores.pointwise)
+    (2, 160)
     """
     trials, present = _checked(model).trials, np.unique(model.observations.subject)
     check_choice("setting of adapt", adapt, (True, False))

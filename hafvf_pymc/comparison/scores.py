@@ -19,14 +19,30 @@ _KEY = ["subject", "nth_trial", "stage"]  # unique, which a table's own trial nu
 class Scores:
     """How well a model predicted responses that it was not fitted to.
 
-    Attributes:
-        pointwise: for each response its `subject`, `trial` as in the input, `nth_trial` counted
-            from 1, `stage`, `row` in the input, the response itself, and `elpd`, its log
-            predictive density.
-        method: what was left out.
-        kind: what the densities are densities of.
-        fits: the fits that made the predictions.
-        problems: why the scores should not be trusted, if there is a reason.
+    `score_last_trials` and `score_new_subjects` return these, and `compare` takes them.
+
+    Attributes
+    ----------
+    pointwise : DataFrame
+        A row for each response, with its log predictive density in `elpd`. It is placed by
+        `subject`, `trial` as your table numbers it, `nth_trial` counted from 1, `stage`, and the
+        `row` of your table.
+    method : str
+        What was left out.
+    kind : str
+        What was predicted, such as choices.
+    fits : tuple of Fit
+        The fits that made the predictions.
+    problems : tuple of str
+        Any reasons not to trust the scores.
+
+    Examples
+    --------
+    >>> scores = hv.comparison.score_last_trials(model, last=5, progressbar=False)
+    >>> scores.method, len(scores.pointwise)
+    ('last trials', 20)
+    >>> bool(np.isclose(scores.by_subject().sum(), scores.elpd))
+    True
     """
 
     pointwise: pd.DataFrame
@@ -37,9 +53,11 @@ class Scores:
 
     @property
     def elpd(self) -> float:
+        """The log predictive density of all the responses together. Higher is better."""
         return float(self.pointwise["elpd"].sum())
 
     def by_subject(self) -> pd.Series:
+        """The log predictive density of each subject's responses."""
         return self.pointwise.groupby("subject", sort=False)["elpd"].sum()
 
     def __repr__(self) -> str:

@@ -15,16 +15,31 @@ _TOLERANCE = 1e-10
 
 
 def random_effects(fits: Candidates | pd.DataFrame) -> pd.DataFrame:
-    """How common each model is among subjects, and how sure it is that it is the commonest.
+    """Estimate how common each model is, if each subject may follow a different one.
 
-    Args:
-        fits: what `compare` takes, or log scores with a row per subject and a column per model.
+    Parameters
+    ----------
+    fits : dict or DataFrame
+        What `compare` takes, or log scores with a row for each subject and a column for each model.
 
-    Returns:
-        For each model, commonest first: `best_for`, the number of subjects whom it alone predicts
-        best; its expected `frequency`; `exceedance`, the probability that it is the commonest;
-        and `protected_exceedance`, which allows for the `omnibus_risk` that all models are
-        equally common.
+    Returns
+    -------
+    DataFrame
+        A row for each model, commonest first. `best_for` counts the subjects whom it alone predicts
+        best, and `frequency` is its expected share of the population. `exceedance` is the
+        probability that it is the commonest. Report `protected_exceedance`, which also allows for
+        the probability that all models are equally common, the `omnibus_risk`.
+
+    Examples
+    --------
+    Three subjects are far better predicted by A, and one by B:
+
+    >>> scores = pd.DataFrame({"A": [-50, -50, -50, -70], "B": [-70, -70, -70, -50]})
+    >>> hv.comparison.random_effects(scores)[["best_for", "frequency"]].round(2)
+           best_for  frequency
+    model
+    A             3       0.67
+    B             1       0.33
     """
     table = fits if isinstance(fits, pd.DataFrame) else subject_scores(fits)
     scores = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)

@@ -29,14 +29,31 @@ type Candidates = Mapping[str, Posterior | Scores]
 def compare(fits: Candidates) -> pd.DataFrame:
     """Rank models by how well they predict responses that they were not fitted to.
 
-    Args:
-        fits: by name, either fits, which are scored by LOO, or held-out `Scores`.
+    Parameters
+    ----------
+    fits : dict
+        Two or more fits by name, which are scored by leave-one-out cross-validation (LOO). Or
+        their `Scores` on held-out data. All must explain the same responses.
 
-    Returns:
-        The table of `az.compare`, unrounded and best first, with these columns added:
-        `dse_subject` and `p_worse_subject` take subjects, not trials, as the independent units;
-        `high_k` names the trials at which LOO is unreliable; `problems` says why a fit should
-        not be trusted, such as that it is approximate.
+    Returns
+    -------
+    DataFrame
+        The table of `arviz.compare`, best first, in which a higher `elpd` is better. It has four
+        more columns. `dse_subject` and `p_worse_subject` take subjects, not trials, as the
+        independent units: report these for a claim about people. For LOO, `high_k` names the
+        trials whose score is unreliable. `problems` says why a fit should not be trusted.
+
+    Warns
+    -----
+    FitWarning
+        If a fit has not converged, is approximate, or has unreliable scores.
+
+    Examples
+    --------
+    >>> rival = hv.Model(trials, hv.RescorlaWagner()).fit(random_seed=1, progressbar=False)
+    >>> table = hv.compare({"HAFVF": fit, "delta rule": rival})
+    >>> table[["elpd", "elpd_diff", "dse_subject"]].shape
+    (2, 3)
     """
     scores = aligned_scores(fits, fewest=2)
     table = az.compare({name: _as_arviz(each) for name, each in scores.items()}, round_to="none")
@@ -66,13 +83,49 @@ def compare(fits: Candidates) -> pd.DataFrame:
 
 
 def subject_scores(fits: Candidates) -> pd.DataFrame:
-    """Each subject's summed log predictive density: a row for each, a column for each model."""
+    """Score how well each model predicts each subject.
+
+    Parameters
+    ----------
+    fits : dict
+        Fits or `Scores` by name, as for `compare`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each subject and a column for each model. Each cell is the log predictive
+        density of that subject's responses, summed, so higher is better.
+
+    Examples
+    --------
+    >>> hv.comparison.subject_scores({"HAFVF": fit}).index.tolist()
+    ['s01', 's02', 's03', 's04']
+    """
     columns = {name: each.by_subject() for name, each in aligned_scores(fits).items()}
     return pd.DataFrame(columns).rename_axis(columns="model")
 
 
 def influential_trials(fits: Mapping[str, Posterior]) -> pd.DataFrame:
-    """The responses whose Pareto k is too high, worst first. `row` is their place in the input."""
+    """List the responses whose LOO score is unreliable, worst first.
+
+    Each moves the posterior so much that LOO cannot tell what the fit would be without it, as
+    a high Pareto k shows.
+
+    Parameters
+    ----------
+    fits : dict
+        One or more fits by name.
+
+    Returns
+    -------
+    DataFrame
+        A row for each such response of each model. `row` is its place in your table, from 0.
+
+    Examples
+    --------
+    >>> hv.comparison.influential_trials({"HAFVF": fit}).columns.tolist()
+    ['model', 'subject', 'trial', 'stage', 'row', 'elpd', 'pareto_k']
+    """
     found = []
     for name, scores in aligned_scores(fits).items():
         if scores.method != loo.METHOD:
