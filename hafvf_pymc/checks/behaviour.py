@@ -14,6 +14,7 @@ from hafvf_pymc._util.labels import as_text, listed
 from hafvf_pymc.checks.predictive import history_of, posterior_groups
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.model.history import step_rows
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.posterior.record import Posterior
 
@@ -49,10 +50,10 @@ class Behaviour:
         return self.history[name][self.check.row]
 
     def previous(self, name: str) -> np.ndarray:
-        """The history on the trial before; missing where an episode starts."""
-        values, row = self.history[name], self.check.row
+        """The history on the last trial with the same cue; missing where an episode has none."""
+        values = self.history[name]
         missing = np.nan if values.dtype.kind == "f" else -1
-        return np.where(self.check.position > 0, values[row - 1], missing)
+        return np.where(self.check.position > 0, values[self.check.previous_row], missing)
 
     def table(self) -> pd.DataFrame:
         """One row for each response, for a user's statistic."""
@@ -87,7 +88,8 @@ class Check:
                 raise InputError(f"Subject {as_text(subject)!r} made no response. Pick another.")
         self.observations = observations.where(np.arange(len(observations))[self._kept])
         self.row = self.observations.row
-        self.position = self.trials.position[self.row]
+        self.position = self.trials.step[self.row]
+        self.previous_row = step_rows(self.trials)[self.position - 1, self.observations.track]
 
         predicted = groups[self.group]
         self.kind: str = predicted.attrs.get("kind", "one_step")  # as PyMC's own functions draw
@@ -131,9 +133,7 @@ class Check:
         return table.reset_index(drop=True)
 
     def _named(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        response = self.model.response
-        parts = values.T if response.fields else [values]
-        named = dict(zip(response.fields or [response.variable], parts, strict=True))
+        named = self.model.response.recorded(values)
         return {k: v.astype(int) if k == "choice" else v for k, v in named.items()}
 
 

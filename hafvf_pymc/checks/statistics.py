@@ -62,11 +62,11 @@ def _means(cell: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
 
 
 def learning_curve(check: Check, score: Score, width: int | None, prob: float) -> pd.DataFrame:
-    """The mean score by trial since the last reset, in bins of `width` trials."""
+    """The mean score by each cue's trials since the last reset, in bins of `width` trials."""
     length = check.position.max() + 1
     if width is None:
-        episodes = len(np.unique(check.observations.episode))
-        width = int(max(np.ceil(length / 60), min(np.ceil(_FEWEST_IN_BIN / episodes), length // 5)))
+        tracks = len(np.unique(check.observations.track))
+        width = int(max(np.ceil(length / 60), min(np.ceil(_FEWEST_IN_BIN / tracks), length // 5)))
     check_count("bin_size", width)
     cell, starts = check.position // width, np.arange(0, length, width)
     middles = (starts + 1 + np.minimum(starts + width, length)) / 2
@@ -79,9 +79,9 @@ def change_curve(
 ) -> pd.DataFrame:
     """The mean score by lag from a change. A trial counts for the changes on either side of it."""
     before, after = window
-    rows = np.arange(len(changed))
-    marks = pd.Series(np.where(changed, rows, np.nan)).groupby(check.trials.episode)
-    lags = np.concatenate([(rows - near)[check.row] for near in (marks.ffill(), marks.bfill())])
+    steps = check.trials.step
+    marks = pd.Series(np.where(changed, steps, np.nan)).groupby(check.trials.track)
+    lags = np.concatenate([(steps - near)[check.row] for near in (marks.ffill(), marks.bfill())])
     lags[len(check.row) :][changed[check.row]] = np.nan  # lag 0 counts once
     cell = np.where((lags >= -before) & (lags <= after), lags + before, -1).astype(int)
     index = pd.RangeIndex(-before, after + 1, name="lag")
@@ -106,7 +106,7 @@ def stay_probability(check: Check, prob: float) -> pd.DataFrame:
     def statistic(behaviour: Behaviour) -> np.ndarray:
         last, outcome = behaviour.previous("choice"), behaviour.previous("outcome")
         possible = (last >= 0) & ~np.isnan(outcome) & (observations.stage == 1)
-        possible &= trials.offered[check.row, last]
+        possible &= trials.offered[check.row, last] & (behaviour.responses["choice"] >= 0)
         cell = np.searchsorted(edges, outcome)
         if rare is not None:
             cell += len(names) * rare[observations.subject, last, behaviour.previous("state")]
@@ -133,6 +133,7 @@ def rt_quantiles(check: Check, score: Score | None, prob: float) -> pd.DataFrame
     def statistic(behaviour: Behaviour) -> np.ndarray:
         times = behaviour.responses["rt"]
         parts = [times] if score is None else [times[score.of(behaviour) == k] for k in (1, 0)]
+        parts = [each[~np.isnan(each)] for each in parts]  # a deadline leaves some without
         nothing = np.full(len(QUANTILES), np.nan)
         return np.concatenate([np.quantile(x, QUANTILES) if len(x) else nothing for x in parts])
 
@@ -189,8 +190,7 @@ def calibration(check: Check, response: str, prob: float) -> pd.DataFrame:
 
 def _choice_frequencies(check: Check, reference: Iterable[np.ndarray]) -> tuple[Any, np.ndarray]:
     offered, options = check.observations.offered > 0, np.arange(len(check.trials.options))
-    counts = sum(choices[:, None] == options for choices in reference)
-    chances = (counts / np.sum(counts, axis=1, keepdims=True))[offered]
+    chances = np.mean([(choices[:, None] == options)[offered] for choices in reference], axis=0)
     bins = int(np.clip(len(chances) // (4 * _FEWEST_IN_BIN), 2, 10))
     cell = np.minimum((chances * bins).astype(int), bins - 1)
 
@@ -202,8 +202,14 @@ def _choice_frequencies(check: Check, reference: Iterable[np.ndarray]) -> tuple[
 
 def _coverages(check: Check, reference: Iterable[np.ndarray]) -> tuple[Any, np.ndarray]:
     mass, draws = np.array(_COVERAGES), np.array(list(reference))
-    ends = np.quantile(draws, [(1 - mass) / 2, (1 + mass) / 2], axis=0, method="weibull")
-    return lambda values: ((ends[0] <= values) & (values <= ends[1])).mean(axis=1), mass
+    quantile = np.nanquantile if np.isnan(draws).any() else np.quantile  # which is much faster
+    with ignoring(RuntimeWarning):  # a trial on which no draw met the deadline
+        ends = quantile(draws, [(1 - mass) / 2, (1 + mass) / 2], axis=0, method="weibull")
+
+    def statistic(values: np.ndarray) -> np.ndarray:
+        return ((ends[0] <= values) & (values <= ends[1]))[:, ~np.isnan(values)].mean(axis=1)
+
+    return statistic, mass
 
 
 def own_statistic(

@@ -11,6 +11,7 @@ from hafvf_pymc._util.labels import as_flags, as_label, listed
 from hafvf_pymc.checks.behaviour import Behaviour, Check
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.model.history import step_rows
 
 _MOST_CHANGES = 0.5  # share of trials; above it there is no time between changes to look at
 
@@ -53,7 +54,12 @@ def _chance_of(check: Check, best: np.ndarray, label: str) -> Score:
     best, observations = best[check.row], check.observations
     applies = best.any(axis=1) & (observations.stage == 1)
     index = np.arange(len(best))
-    return Score(label, lambda b: np.where(applies, best[index, b.responses["choice"]], np.nan))
+
+    def of(behaviour: Behaviour) -> np.ndarray:
+        choice = behaviour.responses["choice"]
+        return np.where(applies & (choice >= 0), best[index, choice], np.nan)
+
+    return Score(label, of)
 
 
 def _error(check: Check, target: str | None) -> Score:
@@ -64,8 +70,9 @@ def _error(check: Check, target: str | None) -> Score:
             raise InputError(f"Column {target!r} is not numeric. Give the column of true means.")
         truth = values.to_numpy(float, na_value=np.nan)[row]
         return Score(f"|report − {target}|", lambda b: abs(b.responses["report"] - truth))
-    following = np.minimum(row + check.model.response.after_outcome, len(trials) - 1)
-    exists = trials.position[following] == check.observations.step
+    step, rows = check.observations.step, step_rows(trials)
+    following = rows[np.minimum(step, len(rows) - 1), check.observations.track]
+    exists = trials.step[following] == step
     return Score(
         "|report − next outcome|",
         lambda b: np.where(
@@ -87,14 +94,14 @@ def best_options(trials: Trials, target: str) -> np.ndarray:
 
 
 def change_points(trials: Trials, target: str | None, changes: str | None) -> np.ndarray:
-    """For each row, whether it is the first trial after a change within its episode."""
+    """For each row, whether it is the first trial after a change within its track."""
     if (name := changes or target) is None:
         raise InputError(
             "Nothing says where the task changed. Give `target`, the column of the best option or "
             "the true mean, or `changes`, a column of flags or block labels."
         )
     column = _column(trials, name)
-    codes, labels = pd.factorize(column.groupby(trials.episode).ffill())
+    codes, labels = pd.factorize(column.groupby(trials.track).ffill())
     flags = as_flags(labels)
     if changes is not None and not np.isnan(flags).any():
         changed = np.array([*flags, False], bool)[np.where(column.isna(), -1, codes)]
@@ -104,8 +111,9 @@ def change_points(trials: Trials, target: str | None, changes: str | None) -> np
                 "each first trial after a change. If so, use other labels, such as A and B."
             )
     else:
-        changed = (codes != np.roll(codes, 1)) & (np.roll(codes, 1) >= 0)
-    changed &= trials.position > 0
+        last = codes[step_rows(trials)[trials.step - 1, trials.track]]
+        changed = (codes != last) & (last >= 0)
+    changed &= trials.step > 0
     if not changed.any():
         raise InputError(f"Column {name!r} shows no change within an episode. Give another.")
     if changed.mean() > _MOST_CHANGES:

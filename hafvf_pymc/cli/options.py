@@ -25,6 +25,7 @@ _SEVERAL_COLUMNS = {
     "reset": "block labels or flags at which learning starts anew",
     "offered": "the options on offer",
     "payoffs": "what each option would have paid",
+    "cue": "stimuli, pairs or contexts, each with its own beliefs",
 }
 _LISTS = {
     "choice_slots": ("CODE=COLUMN", "the --offered column that each choice code stands for"),
@@ -74,6 +75,19 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, meaning) in _LISTS.items():
         group.add_argument(f"--{_flag(name)}", metavar=metavar, help=meaning, **listed)
 
+    group.add_argument(
+        "--feature",
+        metavar="NAME[:COLUMNS]",
+        action="append",
+        help="numbers shown before the choice, as in magnitude:1=left_win,2=right_win; repeatable",
+    )
+    group.add_argument(
+        "--complementary", action="store_const", const=True, help="exactly one of two options wins"
+    )
+    group.add_argument(
+        "--no-response", metavar="LABEL", help="the option that is chosen by not responding"
+    )
+
     group = parser.add_argument_group("rows", "For files in which not every row is one trial.")
     either = group.add_mutually_exclusive_group()
     either.add_argument(
@@ -111,7 +125,7 @@ def add_model(parser: argparse.ArgumentParser, *, effects: bool = True) -> None:
     group = parser.add_argument_group("model")
     for name, examples in [
         ("learner", "HAFVF (the default), HAFVF:unobserved=frozen,levels=2 or RescorlaWagner"),
-        ("response", "Softmax, Thompson, Diffusion or Report:timing=before"),
+        ("response", "Softmax:utility=value:magnitude+option, Thompson or Diffusion:deadline=2"),
     ]:
         group.add_argument(
             f"--{name}", metavar="NAME[:OPTIONS]", type=values.component, help=f"such as {examples}"
@@ -208,17 +222,34 @@ def _effects(base: Any, given: list[str] | None) -> Any:
 
 
 def _columns(given: Mapping[str, Any]) -> dict[str, Any]:
-    plain = (*_ONE_COLUMN, *_FILE_FORMAT, "gaps", "participants", "options", "column_names")
+    plain: tuple[str, ...] = (
+        *_ONE_COLUMN,
+        *_FILE_FORMAT,
+        "gaps",
+        "participants",
+        "options",
+        "column_names",
+    )
+    plain += ("complementary", "no_response")
     columns = {name: given[name] for name in plain if name in given}
     for name in (*_SEVERAL_COLUMNS, *_LISTS, "where"):
         if name in given and name not in plain:
             columns[name] = _collection(name, given[name])
+    if "feature" in given:
+        columns["features"] = dict(map(_feature, given["feature"]))
     if "later_rows" in given:
         columns["later_rows"] = _later_rows(given["later_rows"])
     if columns.get("sheet", "").isdecimal():
         columns["sheet"] = int(columns["sheet"])
     optional = (*_ONE_COLUMN, *_SEVERAL_COLUMNS, "where", "participants")
     return columns | {name: False for name in optional if given.get(f"no_{name}")}
+
+
+def _feature(entry: str) -> tuple[str, Any]:
+    """`name`, or `name:` and then a column, a list or a mapping."""
+    name, _, columns = (part.strip() for part in entry.partition(":"))
+    items = [item.strip() for item in (columns or name).split(",")]
+    return name, items[0] if len(items) == 1 and "=" not in entry else _collection("feature", items)
 
 
 def _later_rows(entries: list[str]) -> dict[str, Any]:

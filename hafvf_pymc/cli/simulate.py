@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--parameter",
         metavar="NAME=VALUE",
         type=values.setting,
-        help="everyone's value, such as kappa0=0.5; repeatable",
+        help="everyone's value (kappa0=0.5) or an effect's size (kappa0_effect=1); repeatable",
         **repeated,
     )
     group.add_argument(
@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="split the subjects evenly into groups, each with its own values",
         **repeated,
     )
-    options.add_model(parser, effects=False)
+    options.add_model(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -67,6 +67,7 @@ def run(args: argparse.Namespace) -> None:
     if len(labels) > args.subjects or len(set(labels) - {""}) < len(labels):
         raise InputError("Each --group needs a label of its own, and at least one subject.")
     member = np.arange(args.subjects) * len(labels) // args.subjects
+    sizes = {k: v for k, v in args.parameter if k in setup.effect_names}
     parameters = _medians(setup, args, member)
     if args.spread:
         # A stream of its own, or the scatter would echo the simulator's first draws.
@@ -77,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
         task,
         subjects=args.subjects,
         trials=args.trials,
-        parameters={k: v[0] if (v == v[0]).all() else v for k, v in parameters.items()},
+        parameters={k: v[0] if (v == v[0]).all() else v for k, v in parameters.items()} | sizes,
         covariates={"group": np.array(labels)[member]} if labels else None,
         random_seed=seed,
         **agent,
@@ -94,7 +95,7 @@ def _medians(
     """For each parameter that was given, its value in each subject's group."""
     import numpy as np
 
-    common = setup.expand(dict(args.parameter))
+    common = setup.expand({k: v for k, v in args.parameter if k not in setup.effect_names})
     groups = [
         common | setup.expand({name: value for name, value in group.items() if name != "name"})
         for group in args.group or [{}]

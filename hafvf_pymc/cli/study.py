@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hafvf_pymc.cli import values
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from hafvf_pymc.simulation.simulate import Setup
     from hafvf_pymc.tasks import Task
 
-TASKS = ("reversal", "restless", "change-point", "oddball", "two-step")
+TASKS = ("reversal", "restless", "change-point", "oddball", "two-step", "volatility", "cued")
 
 
 def add_task(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +30,7 @@ def add_task(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="your own task as a table; give its options as --task schedule:sd=2",
     )
-    parser.add_argument(
-        "--model", metavar="FILE", help="an analysis whose learner, response and priors to use"
-    )
+    parser.add_argument("--model", metavar="FILE", help="an analysis whose model to use")
 
 
 def task(args: argparse.Namespace) -> "Task":
@@ -49,7 +48,8 @@ def task(args: argparse.Namespace) -> "Task":
 
 
 def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
-    """The learner, the response and the priors. What was not given is left to suit the task."""
+    """The parts of the model. What was not given is left to suit the task."""
+    effects = {"effects": analysis.effects} if analysis.effects else {}
     if fit is not None:
         from hafvf_pymc.api.saved import load
 
@@ -57,17 +57,13 @@ def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
             raise InputError(
                 "--fit sets the model. Leave out --model, --learner, --response and --prior."
             )
-        return {"fit": load(fit)}
-    if analysis.effects:
-        raise InputError(
-            "The analysis has effects, but a simulated study has no columns for them to use. "
-            "Leave them out, or give --learner, --response and --prior in place of --model."
-        )
+        return {"fit": load(fit), **effects}
     learner, response = analysis.components()
     return {
         "learner": learner if analysis.learner else None,
         "response": response if analysis.response else None,
         "priors": analysis.priors or None,
+        **effects,
     }
 
 
@@ -81,7 +77,7 @@ def scatter(
 
     from hafvf_pymc._util.arguments import unknown
 
-    model = setup.unplayed(2)
+    model = replace(setup, effects=None).unplayed(2)
     units, settled = model.units, {name: tier.parameter for name, tier in model.hierarchy.items()}
     drawn = dict(medians)
     for name, spread in spreads.items():

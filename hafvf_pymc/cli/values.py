@@ -60,7 +60,7 @@ def setting(text: str) -> tuple[str, Any]:
     try:
         return name, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
-        return name, value if re.fullmatch(r"[^\d\W]\w*", value) else number(value)
+        return name, value if re.fullmatch(r"[^\d\W][\w\s:+*()-]*|\(.*", value) else number(value)
 
 
 def named_settings(text: str) -> dict[str, Any]:

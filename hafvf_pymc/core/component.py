@@ -37,6 +37,11 @@ class Component:
         origin = {ORIGIN: module} if (module := _origin(type(self))) else {}
         return {"name": type(self).__name__, **origin, **options, **nested}
 
+    @property
+    def features_used(self) -> tuple[str, ...]:
+        """The names of the trials' features that it reads."""
+        return ()
+
     def doubts(self, trials: Trials) -> Iterable[str]:
         """Warnings about what `bind` takes from these trials, or about options that they belie."""
         return ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,16 @@ from hafvf_pymc.core.strays import cells, strays
 
 _RARE = 0.02  # a share of the outcomes
 
+
+class Per(NamedTuple):
+    """The unit of a weight: a power of the outcomes' unit, for each unit of some features."""
+
+    power: int
+    size: float  # of those features, in the user's units, where they are standardised to 1
+
+
 # How a quantity changes when outcomes x become a + b x.
-type Unit = Literal["none", "outcome", "difference", "variance", "per_outcome"]
+type Unit = Literal["none", "outcome", "difference", "variance", "per_outcome"] | Per
 _POWERS: dict[str, int] = {
     "none": 0,
     "outcome": 1,
@@ -39,12 +47,16 @@ class Units:
     def to_user(self, value: Any, unit: Unit) -> Any:
         if unit == "none":
             return value
+        if isinstance(unit, Per):
+            return value * self.scale**unit.power / unit.size
         scaled = value * self.scale ** _POWERS[unit]
         return scaled + self.centre if unit == "outcome" else scaled
 
     def to_standard(self, value: Any, unit: Unit) -> Any:
         if unit == "none":
             return value
+        if isinstance(unit, Per):
+            return value / self.scale**unit.power * unit.size
         shifted = value - self.centre if unit == "outcome" else value
         return shifted / self.scale ** _POWERS[unit]
 

@@ -88,7 +88,8 @@ class Learner(Component):
 
     The one definition serves the likelihood, the trajectories and the simulator. Outcomes are
     standardised. Each parameter in `p` is a vector over the batch, which is the last axis of
-    everything. `beliefs` also gets states with a leading axis of trials.
+    everything. `beliefs` also gets states with a leading axis of trials. Each feature named in
+    `features_used` is in `p` too, as the current trial shows it: (option, batch).
     """
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
@@ -118,6 +119,15 @@ class Learner(Component):
     def prepare(self, p: Tensors) -> Tensors:
         """Turn the parameters, once before the scan, into the `p` that the other methods get."""
         return p
+
+    def retune(self, state: Tensors, p: Tensors) -> Tensors:
+        """Where parameters vary by trial: the state with any copies of them brought up to date."""
+        return state
+
+    @property
+    def start_only(self) -> tuple[str, ...]:
+        """Parameters that set only the initial state, though `prepare` packs them with others."""
+        return ()
 
     def bind(self, trials: Trials) -> "Learner":
         """A copy with any options that depend on the task filled in."""

@@ -34,9 +34,9 @@ ASSOCIABILITY0 = Parameter(
 
 @dataclass(frozen=True, kw_only=True)
 class PearceHall(Learner):
-    """μ ← μ + min(1, salience × a) δ, and then a ← a + associability_rate × (|δ|/2 − a).
+    """μ ← μ + min(1, salience × a) δ, and then a ← a + associability_rate × (`|δ|/2` − a).
 
-    Binary outcomes are ±1 inside a model, so |δ|/2 is the error for outcomes coded 0 and 1.
+    Binary outcomes are ±1 inside a model, so `|δ|/2` is the error for outcomes coded 0 and 1.
     """
 
     citation = "a delta rule whose rate follows surprise (Pearce & Hall 1980)"

@@ -7,12 +7,17 @@ from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transit
 
 
 def scan_states(
-    learner: Learner, feedback: Tensor, p: Tensors, n_options: int, reset: Tensor | None = None
+    learner: Learner,
+    feedback: Tensor,
+    p: Tensors,
+    n_options: int,
+    reset: Tensor | None = None,
+    by_trial: Tensors | None = None,
 ) -> Tensors:
     """The initial state, then the state after each trial, along a new first axis.
 
     `feedback` is (trial, field, option, batch), and `reset` (trial, batch) marks the trials that
-    start from the initial state.
+    start from the initial state. `by_trial` has a sequence for each entry of `p` that changes.
     """
     initial = {
         name: pt.specify_shape(value.astype("float64"), (..., feedback.type.shape[-1]))
@@ -21,20 +26,25 @@ def scan_states(
     feedback = pt.specify_shape(feedback, (None, 4, n_options, None))
     sequences = [feedback] if reset is None else [feedback, reset]
     restart = {} if reset is None else initial
+    changing = by_trial or {}
+    steady = {name: value for name, value in p.items() if name not in changing}
 
     def step(*arguments: Tensor) -> list[Tensor]:
         rest = iter(arguments[len(sequences) :])
-        state, inner_p, start = ({k: next(rest) for k in each} for each in (initial, p, restart))
+        groups = (changing, initial, steady, restart)
+        now, state, inner_p, start = ({k: next(rest) for k in each} for each in groups)
         state |= {name: pt.where(arguments[1], start[name], state[name]) for name in start}
-        updated = learner.step(state, Feedback(arguments[0]), inner_p)
+        if now:
+            state = learner.retune(state, inner_p | now)
+        updated = learner.step(state, Feedback(arguments[0]), inner_p | now)
         return [_like(updated[name], initial[name]) for name in initial]
 
     traces = pytensor.scan(
         step,
-        sequences=sequences,
+        sequences=[*sequences, *changing.values()],
         outputs_info=list(initial.values()),
         # Passed in, since a closure would pull the priors' random variables into the scan.
-        non_sequences=[*p.values(), *restart.values()],
+        non_sequences=[*steady.values(), *restart.values()],
         return_list=True,
         return_updates=False,
         name=type(learner).__name__,

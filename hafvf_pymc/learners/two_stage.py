@@ -147,21 +147,33 @@ class TwoStage(Learner):
     def units(self) -> Mapping[str, Unit]:
         return self.learner.units()
 
+    @property
+    def features_used(self) -> tuple[str, ...]:
+        return self.learner.features_used
+
+    @property
+    def start_only(self) -> tuple[str, ...]:
+        return self.learner.start_only
+
+    def retune(self, state: Tensors, p: Tensors) -> Tensors:
+        return _join(*map(self.learner.retune, _split(state), self._by_stage(p)))
+
     def prepare(self, p: Tensors) -> Tensors:
         own = {name: p[name] for name in p if name in _OWN or name.startswith(_CHANCE)}
         return self.learner.prepare(p) | own
 
     def initial_state(self, p: Tensors, n_options: int) -> Tensors:
         sizes = (self._n_first, n_options - self._n_first)
-        return _join(*(self.learner.initial_state(p, size) for size in sizes))
+        return _join(*map(self.learner.initial_state, self._by_stage(p), sizes))
 
     def step(self, state: Tensors, feedback: Feedback, p: Tensors) -> Tensors:
-        first, second = _split(state)
-        second = self.learner.step(second, self._second_feedback(feedback), p)
-        return _join(self.learner.step(first, self._first_feedback(feedback, second, p), p), second)
+        (first, second), (first_p, second_p) = _split(state), self._by_stage(p)
+        second = self.learner.step(second, self._second_feedback(feedback), second_p)
+        passed_back = self._first_feedback(feedback, second, second_p)
+        return _join(self.learner.step(first, passed_back, first_p), second)
 
     def beliefs(self, state: Tensors, p: Tensors) -> Tensors:
-        first, second = (self.learner.beliefs(stage, p) for stage in _split(state))
+        first, second = map(self.learner.beliefs, _split(state), self._by_stage(p))
         assert self.transitions is not None
         states = np.array(self.option_state[self._n_first :])
         planned = 0.0
@@ -179,11 +191,16 @@ class TwoStage(Learner):
     def describe(self, transition: Transition, p: Tensors) -> Tensors:
         before, after = _split(transition.before), _split(transition.after)
         feedback = (
-            self._first_feedback(transition.feedback, after[1], p),
+            self._first_feedback(transition.feedback, after[1], self._by_stage(p)[1]),
             self._second_feedback(transition.feedback),
         )
-        stages = zip(before, feedback, after, strict=True)
-        return _side_by_side(*(self.learner.describe(Transition(*each), p) for each in stages))
+        stages = map(Transition, before, feedback, after)
+        return _side_by_side(*map(self.learner.describe, stages, self._by_stage(p)))
+
+    def _by_stage(self, p: Tensors) -> list[Tensors]:
+        """`p` with the features of each stage's own options."""
+        stages = (slice(self._n_first), slice(self._n_first, None))
+        return [p | {name: p[name][own] for name in self.features_used} for own in stages]
 
     @property
     def _n_first(self) -> int:

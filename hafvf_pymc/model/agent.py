@@ -1,14 +1,17 @@
 """A learner joined to a response: the symbolic path from parameters to behaviour."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytensor.tensor as pt
+from pytensor.graph import ancestors
 
+from hafvf_pymc.core.features import check_feature
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.learners.base import BELIEFS, Learner, Tensor, Tensors
+from hafvf_pymc.learners.base import BELIEFS, Feedback, Learner, Tensor, Tensors
+from hafvf_pymc.learners.course import Course, VaryingCourse, fold, unfold
 from hafvf_pymc.learners.scan import scan_states
 from hafvf_pymc.learners.two_stage import TwoStage
 from hafvf_pymc.responses.base import Response, Situation
@@ -20,6 +23,8 @@ class Agent:
     response: Response
     n_options: int
     constants: tuple[str, ...] = ()  # the names of the learner's
+    features: tuple[str, ...] = ()  # the names of the trials'
+    varying: tuple[str, ...] = ()  # the learner's parameters that change within a track
 
     @classmethod
     def for_trials(cls, trials: Trials, learner: Learner, response: Response) -> "Agent":
@@ -34,9 +39,13 @@ class Agent:
             learner = TwoStage(learner)
         learner = learner.bind(trials)
         constants = tuple(learner.constants(trials))
-        agent = cls(learner, response.bind(trials), len(trials.options), constants)
-        agent._check_parts()
-        return agent
+        response = response.bind(trials)
+        agent = cls(learner, response, len(trials.options), constants, trials.feature_names)
+        return agent._matched()
+
+    def __repr__(self) -> str:
+        """Whole, as compiled code is filed under it. A response's own leaves out what it bound."""
+        return repr((*vars(self).values(), self.response.to_dict()))
 
     @property
     def learner_parameters(self) -> list[Parameter]:
@@ -50,20 +59,88 @@ class Agent:
     def learner_inputs(self) -> list[str]:
         return [*(each.name for each in self.learner_parameters), *self.constants]
 
+    @property
+    def steady(self) -> bool:
+        """Whether the learner's `p` is the same on every trial of a track."""
+        return not (self.varying or self.learner.features_used)
+
+    def with_varying(self, names: tuple[str, ...]) -> "Agent":
+        """Let these parameters change from trial to trial. Refuses any that no trial reads."""
+        if not names:
+            return self
+        inputs, p = self.placeholders()
+        state = {k: v.type() for k, v in self.learner.initial_state(p, self.n_options).items()}
+        state = self.learner.retune(state, p)
+        feedback = Feedback(pt.tensor(shape=(4, self.n_options, None)))
+        read = self.learner.beliefs(state, p)
+        later = [*self.learner.step(state, feedback, p).values(), *read.values()]
+        reached = set(ancestors(later))
+        for name in names:
+            if inputs[name] not in reached or name in self.learner.start_only:
+                raise InputError(
+                    f"{name} only sets where {type(self.learner.stage_learner).__name__} starts, "
+                    "so it can change only at a reset, but a term of its formula changes in "
+                    "between. Name a `reset` column in read_trials, or put the effect on another "
+                    "parameter."
+                )
+        return replace(self, varying=names)
+
+    def placeholders(self) -> tuple[Tensors, Tensors]:
+        """Symbols for all that `prepare` takes, and what it makes of them."""
+        inputs = {name: pt.dvector() for name in self.learner_inputs}
+        inputs |= {k: pt.tensor(shape=(self.n_options, None)) for k in self.learner.features_used}
+        return inputs, self.prepare(inputs)
+
     def prepare(self, p: Tensors) -> Tensors:
-        """What the learner's methods take, from all parameters and its constants."""
-        return self.learner.prepare({name: p[name] for name in self.learner_inputs})
+        """What the learner's methods take, from all parameters, its constants and its features."""
+        prepared = self.learner.prepare({name: p[name] for name in self.learner_inputs})
+        return prepared | {name: p[name] for name in self.learner.features_used}
+
+    def course(self, data: Tensors, p: Tensors) -> Course:
+        """The learner's run through the arrays of a `History`.
+
+        Its parameters are vectors over tracks, or over rows if any is `varying`.
+        """
+        learner, feedback = self.learner, data["feedback"]
+        given = p | {name: data[name] for name in self.constants}
+        if self.steady:
+            p = self.prepare(given)
+            return Course(learner, scan_states(learner, feedback, p, self.n_options), feedback, p)
+
+        changing = {name: given[name][data["step_row"]] for name in self.varying}
+        for i, name in enumerate(learner.features_used):
+            changing[name] = pt.specify_shape(
+                data["step_features"][:, i], (None, self.n_options, None)
+            )
+        if self.varying:
+            given |= {
+                each.name: p[each.name][data["step_row"][0]] for each in self.learner_parameters
+            }
+        size = (feedback.shape[0], feedback.shape[-1])
+        steady = {k: pt.alloc(given[k], *size) for k in self.learner_inputs if k not in changing}
+        inputs = {name: fold(each) for name, each in (steady | changing).items()}
+        every, moving = self.prepare(inputs), {inputs[name] for name in changing}
+        by_trial = {
+            name: unfold(each, feedback)
+            for name, each in every.items()
+            if moving.intersection(ancestors([each], blockers=inputs.values()))
+        }
+        first = self.prepare(given | {name: each[0] for name, each in changing.items()})
+        states = scan_states(learner, feedback, first, self.n_options, by_trial=by_trial)
+        return VaryingCourse(learner, states, feedback, every)
 
     def law(self, data: Tensors, p: Tensors) -> tuple[Tensor, ...]:
         """The distribution of each observation, given the real history.
 
-        `data` is from `likelihood_data`, with any constants of the learner. Those and the learner's
-        parameters are vectors over episodes, and the response's over observations.
+        `data` adds the arrays of `observation_data` to those of `course`. The response's
+        parameters are vectors over observations.
         """
-        prepared = self.prepare(p | {name: data[name] for name in self.constants})
-        states = scan_states(self.learner, data["feedback"], prepared, self.n_options)
-        beliefs = self.learner.beliefs(states, prepared)
-        index = self._by_option(data["belief_index"])
+        course, index = self.course(data, p), self._by_option(data["belief_index"])
+        if self.steady:
+            beliefs = self.learner.beliefs(course.states, course.p)
+        else:
+            beliefs = course.beliefs(after := self.response.after_outcome)
+            index -= after * self.n_options * data["feedback"].shape[-1]
         return self.respond({k: beliefs[k].ravel()[index] for k in self.response.reads}, data, p)
 
     def respond(self, beliefs: Tensors, data: Tensors, p: Tensors) -> tuple[Tensor, ...]:
@@ -75,22 +152,42 @@ class Agent:
             previous_report=data["previous_report"],
             has_reported=data["has_reported"],
             units=Units(data["outcome_scale"][0], data["outcome_scale"][1]),
+            features=_Features(
+                (name, self._by_option(data["features"][:, i]))
+                for i, name in enumerate(self.features)
+            ),
         )
         return self.response.law(situation, p)
 
     def _by_option(self, tensor: Tensor) -> Tensor:
         return pt.specify_shape(tensor, (None, self.n_options))
 
-    def _check_parts(self) -> None:
+    def _check_names(self) -> None:
+        for name in (*self.learner.features_used, *self.response.features_used):
+            check_feature(name, self.features)
         names = [*(each.name for each in self.parameters), *self.constants]
+        names += self.learner.features_used
         if twice := {name for name in names if names.count(name) > 1}:
             raise InputError(f"Two parameters are both named {twice.pop()!r}. Rename one.")
-        p = self.prepare({name: pt.dvector(name) for name in names})
+
+    def _matched(self) -> "Agent":
+        """With the response set up for the beliefs that the learner has."""
+        self._check_names()
+        p = self.placeholders()[1]
         supplied = self.learner.beliefs(self.learner.initial_state(p, self.n_options), p)
-        if missing := [BELIEFS[name] for name in self.response.reads if name not in supplied]:
+        response = self.response.for_learner(tuple(supplied))
+        if missing := [BELIEFS[name] for name in response.reads if name not in supplied]:
             learner = self.learner.stage_learner
             raise InputError(
                 f"{self.response} needs {' and '.join(missing)}, which {type(learner).__name__} "
                 "does not track. Use a response that reads means only, such as Softmax(), or a "
                 "learner that tracks it, such as HAFVF()."
             )
+        return replace(self, response=response)
+
+
+class _Features(dict[str, Tensor]):
+    """For a user's response, which need not declare what it reads."""
+
+    def __missing__(self, name: str) -> None:
+        check_feature(name, self)

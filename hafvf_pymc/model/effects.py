@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc.core.formulas.factors import Factor
+from hafvf_pymc.core.formulas.terms import parse_terms
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.model.formulas.coding import Product, products
 from hafvf_pymc.model.formulas.covariates import Covariates
-from hafvf_pymc.model.formulas.factors import Factor
-from hafvf_pymc.model.formulas.terms import parse_terms
 
 
 def parse_effects(effects: str | Iterable[str] | Mapping[str, str] | None) -> dict[str, str]:

@@ -14,7 +14,8 @@ import xarray as xr
 
 from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc._util.threads import exclusive
-from hafvf_pymc.model.observations import episode_subjects, feedback_sequence, likelihood_data
+from hafvf_pymc.model.history import History
+from hafvf_pymc.model.observations import observation_data
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.responses.base import Response
 
@@ -23,23 +24,27 @@ _built: WeakKeyDictionary[ModelSpec, pm.Model] = WeakKeyDictionary()
 
 def model_data(model: ModelSpec, subjects: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """The arrays of `pm.Data`. With `subjects`, only their responses enter the likelihood."""
-    owners, observations = episode_subjects(model.trials), model.observations
+    trials, observations = model.trials, model.observations
+    owners = trials.subject[trials.track_starts]
     wanted = np.unique(owners) if subjects is None else subjects
-    episodes, scored = np.isin(owners, wanted), np.isin(observations.subject, wanted)
-    feedback = feedback_sequence(model.trials, model.units)
-    if not episodes.any():  # a scan needs something to run on
-        episodes[0], feedback = True, feedback[:1]
+    tracks, scored = np.isin(owners, wanted), np.isin(observations.subject, wanted)
+    history = History.of(model)
+    if not tracks.any():  # a scan needs something to run on
+        tracks[0] = True
+        history = History({k: v[:1] if v.ndim > 1 else v for k, v in history.data.items()})
+    history, entries = history.take(tracks), tracks
+    if model.agent.varying:
+        owners, entries = trials.subject, tracks[trials.track]
     observations = observations.where(scored)
-    observations = replace(observations, episode=np.cumsum(episodes)[observations.episode] - 1)
+    observations = replace(observations, track=np.cumsum(tracks)[observations.track] - 1)
 
-    data = likelihood_data(np.ascontiguousarray(feedback[..., episodes]), observations, model.units)
+    data = history.data | observation_data(observations, history.shape, model.units)
     data |= {
         "observed": observations.value,
-        "episode_subject": owners[episodes],
+        "episode_subject": owners[entries],  # of each entry of the learner's parameters
         "obs_subject": observations.subject,
     }
-    data |= {name: values[episodes] for name, values in model.constants.items()}
-    data |= model.hierarchy.data(episodes, scored)
+    data |= model.hierarchy.data(entries, scored)
     # Whole numbers as PyMC holds them, or a compiled function would convert them on every call.
     return {k: v.astype("int32") if v.dtype.kind == "i" else v for k, v in data.items()}
 

@@ -1,8 +1,4 @@
-"""Trials laid out for the scan, and the list of responses to explain.
-
-A reset returns a learner to its initial state, so episodes are independent. They are the scan's
-batch: shorter ones are padded at the end, where no observation reads them.
-"""
+"""The responses to explain, and what was known as each was made."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -11,7 +7,6 @@ import pandas as pd
 
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Units
-from hafvf_pymc.learners.base import Feedback
 from hafvf_pymc.responses.base import Response
 
 
@@ -22,12 +17,13 @@ class Observations:
     row: np.ndarray  # position in the trials
     stage: np.ndarray  # 1 or 2
     subject: np.ndarray
-    episode: np.ndarray
-    step: np.ndarray  # how many of the episode's trials had been learned from
+    track: np.ndarray
+    step: np.ndarray  # how many of the track's trials had been learned from
     value: np.ndarray
     offered: np.ndarray
     previous_choice: np.ndarray
-    previous_report: np.ndarray
+    previous_report: np.ndarray  # NaN where there is none
+    features: np.ndarray  # (observation, feature, option); zero where unknown
 
     def __len__(self) -> int:
         return len(self.row)
@@ -50,24 +46,25 @@ class Observations:
 
         value = response.observed(trials, row, choice)
         made = ~np.isnan(value).reshape(len(row), -1).any(axis=1)
-        row = row[made]
+        row, shown = row[made], trials.feature_values
         return cls(
             row=row,
             stage=stage[made],
             subject=trials.subject[row],
-            episode=trials.episode[row],
-            step=trials.position[row] + response.after_outcome,
+            track=trials.track[row],
+            step=trials.step[row] + response.after_outcome,
             value=value[made].astype(response.dtype),
             offered=offered[made].astype(float),
             previous_choice=previous[made].astype(float),
             previous_report=_last_before(reports, trials)[row],
+            features=np.zeros((len(row), 0, 0)) if shown is None else np.nan_to_num(shown[row]),
         )
 
 
 def _last_before(values: np.ndarray, trials: Trials) -> np.ndarray:
-    """For each row, the latest value of its episode that is not NaN, from earlier rows."""
-    shifted = pd.Series(values).groupby(trials.episode).shift()
-    return shifted.groupby(trials.episode).ffill().to_numpy(float)
+    """For each row, the latest value of its track that is not NaN, from earlier rows."""
+    shifted = pd.Series(values).groupby(trials.track).shift()
+    return shifted.groupby(trials.track).ffill().to_numpy(float)
 
 
 def _interleave(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -78,42 +75,26 @@ def episode_subjects(trials: Trials) -> np.ndarray:
     return trials.subject[trials.position == 0]
 
 
-def feedback_sequence(trials: Trials, units: Units) -> np.ndarray:
-    """The packed `Feedback` of all episodes: (trial, field, option, episode)."""
-    options = np.arange(len(trials.options))
-    picked = trials.choice[:, None] == options
-    if trials.second_choice is not None:
-        picked |= trials.second_choice[:, None] == options
-    shape = (trials.position.max() + 1, len(options), trials.episode.max() + 1)
-    outcomes, chosen = np.full(shape, np.nan), np.zeros(shape)
-    outcomes[trials.position, :, trials.episode] = units.to_standard(trials.outcomes, "outcome")
-    chosen[trials.position, :, trials.episode] = picked
-    return Feedback.pack(outcomes, chosen)
-
-
-def likelihood_data(
-    feedback: np.ndarray, observations: Observations, units: Units
+def observation_data(
+    observations: Observations, shape: tuple[int, int, int], units: Units
 ) -> dict[str, np.ndarray]:
-    """The arrays that `Agent.law` takes."""
-    _, _, n_options, n_episodes = feedback.shape
+    """The arrays that `Agent.law` takes beside a `History` of this shape."""
+    _, n_options, n_tracks = shape
     cell = observations.step[:, None] * n_options + np.arange(n_options)
     return {
-        "feedback": feedback,
-        "belief_index": cell * n_episodes + observations.episode[:, None],
-        **situation_data(
-            observations.offered, observations.previous_choice, observations.previous_report, units
-        ),
+        "belief_index": cell * n_tracks + observations.track[:, None],
+        **situation_data(observations, units),
     }
 
 
-def situation_data(
-    offered: np.ndarray, previous_choice: np.ndarray, previous_report: np.ndarray, units: Units
-) -> dict[str, np.ndarray]:
-    """The arrays that `Agent.respond` takes. `previous_report` is NaN where there is none."""
+def situation_data(observations: Observations, units: Units) -> dict[str, np.ndarray]:
+    """The arrays that `Agent.respond` takes, in the likelihood and in the simulator."""
+    features = {"features": observations.features} if observations.features.shape[1] else {}
     return {
-        "offered": offered.astype(float),
-        "previous_choice": previous_choice.astype(float),
-        "previous_report": np.nan_to_num(previous_report),
-        "has_reported": 1.0 - np.isnan(previous_report),
+        "offered": observations.offered.astype(float),
+        "previous_choice": observations.previous_choice.astype(float),
+        "previous_report": np.nan_to_num(observations.previous_report),
+        "has_reported": 1.0 - np.isnan(observations.previous_report),
         "outcome_scale": np.array([units.centre, units.scale]),
+        **features,
     }

@@ -1,8 +1,9 @@
 """Runs a model's real history again under many draws, in chunks of bounded size.
 
-Per-trial states are never stored. Draws become extra episodes in the scan's batch.
+Per-trial states are never stored. Draws become extra tracks in the scan's batch.
 """
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -12,7 +13,8 @@ import xarray as xr
 from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.eager import Arrays, Eager
 from hafvf_pymc.model.agent import Agent
-from hafvf_pymc.model.observations import Observations, feedback_sequence, likelihood_data
+from hafvf_pymc.model.history import History
+from hafvf_pymc.model.observations import Observations, observation_data
 from hafvf_pymc.model.spec import ModelSpec
 
 CELL_BYTES = 400  # allowed for each trial, option and draw
@@ -57,20 +59,20 @@ def _logp(agent: Agent) -> Eager:
 
 
 def _chunks(model: ModelSpec, samples: xr.Dataset) -> Iterator[tuple[slice, Arrays, Arrays]]:
-    feedback, total = feedback_sequence(model.trials, model.units), samples.sizes["sample"]
+    history, total = History.of(model), samples.sizes["sample"]
     data, copies = {}, 0
-    for part in chunks(total, CELL_BYTES * feedback[:, 0].size):
+    for part in chunks(total, CELL_BYTES * math.prod(history.shape)):
         if copies != part.stop - part.start:
             copies = part.stop - part.start
-            observations = _repeated(model.observations, copies, feedback.shape[-1])
-            data = likelihood_data(np.tile(feedback, copies), observations, model.units)
-            data |= {name: np.tile(values, copies) for name, values in model.constants.items()}
+            observations = _repeated(model.observations, copies, history.shape[-1])
+            batch = history.repeated(copies)
+            data = batch.data | observation_data(observations, batch.shape, model.units)
             data["value"] = observations.value
         values = model.hierarchy.entries(samples.isel(sample=part))
         yield part, data, {name: value.ravel() for name, value in values.items()}
 
 
-def _repeated(observations: Observations, copies: int, n_episodes: int) -> Observations:
+def _repeated(observations: Observations, copies: int, n_tracks: int) -> Observations:
     repeated = observations.where(np.tile(np.arange(len(observations)), copies))
-    repeated.episode[:] += np.repeat(np.arange(copies) * n_episodes, len(observations))
+    repeated.track[:] += np.repeat(np.arange(copies) * n_tracks, len(observations))
     return repeated

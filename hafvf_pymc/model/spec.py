@@ -1,6 +1,7 @@
 """`ModelSpec`: trials, a learner, a response and priors, checked and laid out as arrays."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from html import escape
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from hafvf_pymc.model.hierarchy import Hierarchy, TierMaker
 from hafvf_pymc.model.observations import Observations
 from hafvf_pymc.model.prior_table import prior_table
 from hafvf_pymc.model.priors import settle
+from hafvf_pymc.model.tier import Tier
 from hafvf_pymc.responses.base import Response
 
 
@@ -61,13 +63,19 @@ class ModelSpec:
                 "Check the columns named in read_trials."
             )
         learned = frozenset(each.name for each in self.agent.learner_parameters)
+        # A learner's parameters are laid out as if each row were an episode.
+        by_row = TierMaker(replace(trials, episode=np.arange(len(trials))), formulas, centre_first)
         maker = TierMaker(trials, formulas, centre_first)
         tiers = {
-            name: maker.for_learner(each)
+            name: by_row.for_learner(each)
             if name in learned
             else maker.for_response(each, made, keep)
             for name, each in settled.items()
         }
+        varying = tuple(k for k in tiers if k in learned and _varies(tiers[k], trials))
+        if not varying:  # then the first row of each track stands for all
+            tiers |= {name: at_entries(tiers[name], trials.track_starts) for name in learned}
+        self.agent = self.agent.with_varying(varying)
         self.hierarchy = Hierarchy(tiers, learned, formulas, self.units)
 
     @classmethod
@@ -112,8 +120,9 @@ class ModelSpec:
 
     @property
     def constants(self) -> dict[str, np.ndarray]:
-        """The learner's known numbers, each a vector over episodes."""
-        return self.learner.constants(self.trials)
+        """The learner's known numbers, each a vector over tracks."""
+        episodes = self.trials.episode[self.trials.track_starts]
+        return {k: v[episodes] for k, v in self.learner.constants(self.trials).items()}
 
     @property
     def coords(self) -> dict[str, Any]:
@@ -153,6 +162,17 @@ class ModelSpec:
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self.headline())}</p>{self.prior_table().to_html()}"
+
+
+def at_entries(tier: Tier, kept: np.ndarray | slice) -> Tier:
+    within = None if tier.within is None else tier.within[kept]
+    return replace(tier, subject=tier.subject[kept], within=within)
+
+
+def _varies(tier: Tier, trials: Trials) -> bool:
+    """Whether a parameter that is laid out by row changes within a track."""
+    first = trials.track_starts[trials.track]
+    return tier.within is not None and bool((tier.within != tier.within[first]).any())
 
 
 def outcome_units(trials: Trials, outcome_scale: Any) -> Units:

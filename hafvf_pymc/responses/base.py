@@ -1,7 +1,7 @@
 """What a response is: its parameters, a log-density and a way to draw."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -30,10 +30,11 @@ class Situation:
 
     beliefs: Mapping[str, Tensor]  # each (observation, option), standardised
     offered: Tensor  # (observation, option), 1 or 0
-    previous_choice: Tensor  # (observation, option), 1 for the episode's last choice, if any
-    previous_report: Tensor  # the episode's last report in the user's units
+    previous_choice: Tensor  # (observation, option), 1 for the last choice with this cue, if any
+    previous_report: Tensor  # the last report with this cue, in the user's units
     has_reported: Tensor  # 1 if there is such a report
     units: Units
+    features: Mapping[str, Tensor] = field(default_factory=dict)  # each (observation, option)
 
 
 class Response(Component):
@@ -85,9 +86,19 @@ class Response(Component):
             raise InputError(f"{type(self).__name__} needs choices among 2 or more options. {fix}")
         return self
 
+    def for_learner(self, beliefs: Collection[str]) -> "Response":
+        """A copy with any options filled in that depend on which beliefs the learner has."""
+        return self
+
     def observed(self, trials: Trials, row: np.ndarray, choice: np.ndarray) -> np.ndarray:
         """The values of the observations at these rows with these choices; NaN if missing."""
         return np.where(choice >= 0, choice, np.nan)
+
+    def recorded(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """Observations as a table would hold them, by field. A choice of −1 is a missed trial."""
+        if not self.fields:
+            return {self.variable: values}
+        return dict(zip(self.fields, np.moveaxis(values, -1, 0), strict=True))
 
 
 def pick(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:

@@ -7,8 +7,10 @@ import pytensor.tensor as pt
 
 from hafvf_pymc._util.arguments import check_choice
 from hafvf_pymc.core.parameters import Parameter
+from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.responses.base import LAPSE, Response, Situation, pick
+from hafvf_pymc.responses.base import LAPSE, Situation, pick
+from hafvf_pymc.responses.utility import Utility, WithUtility
 
 INVERSE_TEMPERATURE = Parameter(
     "inverse_temperature",
@@ -27,34 +29,58 @@ BONUS = Parameter(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Softmax(Response):
-    """Logits are inverse temperature × μ, plus stickiness and a bonus × s if asked for.
+class Softmax(WithUtility):
+    """Choices in proportion to the exponential of each option's utility.
 
-    Args:
-        stickiness: add a logit to the option that was chosen last.
-        bonus: add a logit in proportion to s, the sd of the belief about an option's mean.
+    By default an option's logit is `inverse_temperature` × its value, plus `stickiness` if it was
+    chosen last. A share `lapse` of choices is made at random.
+
+    Parameters
+    ----------
+    stickiness : bool
+        Add a logit to the option that was chosen last, with the same cue if there are cues.
+    bonus : bool
+        Add a logit in proportion to the sd of the belief about an option's mean.
+    utility : str
+        A formula over `value`, `uncertainty`, `option` and the trials' features. Each term has a
+        weight: `inverse_temperature` for `value`, `bonus` for `uncertainty`, and for example
+        `value_magnitude_weight` for `value:magnitude`. docs/tasks.md has the details.
+
+    Examples
+    --------
+    >>> response = hv.Softmax(utility="value + option", stickiness=False)
+    >>> [each.name for each in hv.Model(trials, response=response).response.parameters()]
+    ['inverse_temperature', 'option_B_weight', 'option_C_weight', 'lapse']
     """
 
     citation = "a softmax rule"
 
     stickiness: bool = True
     bonus: bool = False
+    utility: str | Utility = "value"
 
     signature = "(k)->()"
 
     def __post_init__(self) -> None:
         check_choice("setting of stickiness", self.stickiness, (True, False))
         check_choice("setting of bonus", self.bonus, (True, False))
+        self._check_utility()
+        if self.bonus and self._utility.has_term("uncertainty"):
+            raise InputError("bonus=True is the utility's term `uncertainty`. Give only one.")
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return ("mean", "mean_variance") if self.bonus else ("mean",)
+        return ("mean", "mean_variance") if self.bonus else self._utility.reads
+
+    @property
+    def _weights(self) -> list[Parameter]:
+        return self._utility.logit_weights({"value": INVERSE_TEMPERATURE, "uncertainty": BONUS})
 
     def parameters(self) -> list[Parameter]:
-        return [INVERSE_TEMPERATURE, *[STICKINESS] * self.stickiness, *[BONUS] * self.bonus, LAPSE]
+        return [*self._weights, *[STICKINESS] * self.stickiness, *[BONUS] * self.bonus, LAPSE]
 
     def law(self, situation: Situation, p: Tensors) -> tuple[Tensor, ...]:
-        logits = p["inverse_temperature"][:, None] * situation.beliefs["mean"]
+        logits = self._utility.of(situation, [p[each.name] for each in self._weights])[0]
         if self.stickiness:
             logits += p["stickiness"][:, None] * situation.previous_choice
         if self.bonus:

@@ -8,8 +8,9 @@ import pytensor.tensor as pt
 from hafvf_pymc._util.arguments import check_choice
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.responses.base import LAPSE, Response, Situation, pick
+from hafvf_pymc.responses.base import LAPSE, Situation, pick
 from hafvf_pymc.responses.largest_draw import LARGEST_DRAW
+from hafvf_pymc.responses.utility import Utility, WithUtility
 from hafvf_pymc.simd.op import KernelOp
 
 NOISE = Parameter(
@@ -34,21 +35,34 @@ STICKINESS = Parameter(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Thompson(Response):
+class Thompson(WithUtility):
     """The option whose draw from N(μ, s² + noise²) is the largest is chosen.
 
-    Args:
-        stickiness: shift the draw of the option that was chosen last.
+    Parameters
+    ----------
+    stickiness : bool
+        Shift the draw of the option that was chosen last, with the same cue if there are cues.
+    utility : str
+        A formula as for `Softmax`, in which the draw stands for `value`. Its first term with
+        `value` sets the scale and has no weight. The other weights are in the outcomes' units.
+
+    Examples
+    --------
+    >>> response = hv.Thompson(utility="value + uncertainty")
+    >>> [each.name for each in hv.Model(trials, response=response).response.parameters()]
+    ['noise', 'uncertainty_weight', 'stickiness', 'lapse']
     """
 
     citation = "Thompson sampling"
 
     stickiness: bool = True
+    utility: str | Utility = "value"
 
     signature = "(k),(k),(k),()->()"
 
     def __post_init__(self) -> None:
         check_choice("setting of stickiness", self.stickiness, (True, False))
+        self._check_utility(needs_value=True)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -56,13 +70,14 @@ class Thompson(Response):
 
     def parameters(self) -> list[Parameter]:
         # The quadrature's error is absolute, so a lapse part must carry the far tails.
-        return [NOISE, *[STICKINESS] * self.stickiness, replace(LAPSE, domain=(1e-4, 1.0))]
+        lapse = replace(LAPSE, domain=(1e-4, 1.0))
+        return [NOISE, *self._utility.relative_weights(), *[STICKINESS] * self.stickiness, lapse]
 
     def law(self, situation: Situation, p: Tensors) -> tuple[Tensor, ...]:
-        mean = situation.beliefs["mean"]
+        mean, variance = self._utility.moments(situation, p)
         if self.stickiness:
             mean += p["stickiness"][:, None] * situation.previous_choice
-        sd = pt.sqrt(situation.beliefs["mean_variance"] + p["noise"][:, None] ** 2)
+        sd = pt.sqrt(variance + p["noise"][:, None] ** 2)
         return mean, sd, situation.offered, p["lapse"]
 
     def logp(self, value: Tensor, *law: Tensor) -> Tensor:

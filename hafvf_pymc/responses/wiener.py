@@ -14,6 +14,8 @@ from hafvf_pymc.learners.base import Tensor
 # leave a relative error of 7 q⁴⁸ = 3e-16, and the join is smooth to rounding error.
 _SWITCH = 1 / (2 * math.pi)
 _SHORTEST = 1e-8
+# By this time, in squared gaps, all but 4e-9 of the paths have ended, and 12 images are as exact.
+_LONGEST, _IMAGES = 4.0, 12
 
 
 def first_passage_density(time: Tensor, drift: Tensor, variance: Tensor, gap: Tensor) -> Tensor:
@@ -29,6 +31,26 @@ def first_passage_density(time: Tensor, drift: Tensor, variance: Tensor, gap: Te
     widening = 1 + variance * time
     tilt = (variance * gap**2 / 4 + drift * gap - drift**2 * time) / (2 * widening)
     return front * series * pt.exp(tilt - decay) / (gap**2 * pt.sqrt(widening))
+
+
+def first_passage_chance(time: Tensor, drift: Tensor, variance: Tensor, gap: Tensor) -> Tensor:
+    """The chance of having reached the upper boundary first by `time`, to within 1e-8.
+
+    Each image of the start adds two terms exp(c v) Φ(a v + b), whose mean over a normal drift v
+    has a closed form. Lengths are in gaps.
+    """
+    time = pt.clip(time / gap**2, _SHORTEST, _LONGEST)[..., None]
+    drift, variance = (drift * gap)[..., None], (variance * gap**2)[..., None]
+    image, way = np.repeat(np.arange(_IMAGES), 2), np.tile([1.0, -1.0], _IMAGES)
+    distance = image + 0.5
+    c = 0.5 - way * distance
+    exponent = c * drift + c**2 * variance / 2
+    z = (way * time * (drift + c * variance) - distance) / pt.sqrt(time * (1 + variance * time))
+    # exp(exponent) Φ(z), where the first may overflow as the second vanishes.
+    below = z < 0
+    tail = 0.5 * pt.erfcx(pt.where(below, -z, z) / math.sqrt(2)) * pt.exp(exponent - z**2 / 2)
+    terms = pt.where(below, tail, pt.exp(pt.where(below, 0.0, exponent)) - tail)
+    return (terms * (-1.0) ** image).sum(axis=-1)
 
 
 def draw_first_passage(

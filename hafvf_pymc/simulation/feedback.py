@@ -15,16 +15,22 @@ def shown(trials: Trials, rows: np.ndarray, paid: np.ndarray) -> np.ndarray:
     """(entry, option): the outcomes seen at these rows if `paid` is chosen.
 
     The new choice and the subject's trade places, so that "the chosen only", "all on offer" and
-    "none" each stay as they were.
+    "none" each stay as they were. Missing the deadline shows nothing. Meeting one that the subject
+    missed shows what most of the study's choices showed.
     """
     before, old = ~np.isnan(trials.outcomes[rows]), paying_choice(trials)[rows]
     seen = before.copy()
-    moved = np.flatnonzero((old >= 0) & (paid != old))
+    moved = np.flatnonzero((old >= 0) & (paid >= 0) & (paid != old))
     seen[moved, paid[moved]] = before[moved, old[moved]]
     seen[moved, old[moved]] = before[moved, paid[moved]]
     if (home := trials.option_state) is not None:
         whole_state = moved[(before[moved] == (home[old[moved], None] == home)).all(axis=1)]
         seen[whole_state] = home[paid[whole_state], None] == home
+    seen[(old >= 0) & (paid < 0)] = False
+    if len(gained := np.flatnonzero((old < 0) & (paid >= 0))):
+        counts = (~np.isnan(trials.outcomes[trials.choice >= 0])).sum(axis=1)
+        seen[gained] |= trials.offered[rows[gained]] & (counts.mean() > 1.5)
+        seen[gained, paid[gained]] = True
     return seen
 
 

@@ -12,13 +12,14 @@ from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Feedback
 from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.model.history import step_rows
 from hafvf_pymc.model.observations import situation_data
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.responses.base import Response, pick
 from hafvf_pymc.simulation.feedback import checked_payoffs, paying_choice, shown
 from hafvf_pymc.simulation.stepper import stepper
 
-_ROW_BYTES, _AGENT_BYTES = 120, 12_000  # allowed in each draw, for a trial and for an episode
+_ROW_BYTES, _AGENT_BYTES = 120, 12_000  # allowed in each draw, for a trial and for a track
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,9 @@ def play(
 ) -> Played:
     """Play the model's trials under each draw along the dim `sample`.
 
-    Offers, missed trials, resets and the pattern of feedback stay as they were. So does a choice
-    that the model cannot score, such as one that lacks its response time.
+    Offers, cues, features, resets and the pattern of feedback stay as they were. So does a trial
+    that the model does not score: a missed one, unless there is a deadline, or a choice that lacks
+    its response time.
 
     Args:
         payoffs: what each option pays, (row, option) or (sample, row, option). By default, the
@@ -75,7 +77,7 @@ def play(
     made = whole.observations
     responses = np.empty((total, *made.value.shape), made.value.dtype)
     states = None if trials.state is None else np.tile(trials.state.astype(np.int16), (total, 1))
-    each = max(_ROW_BYTES * len(trials), _AGENT_BYTES * (trials.episode.max() + 1))
+    each = max(_ROW_BYTES * len(trials), _AGENT_BYTES * (trials.track.max() + 1))
     for part in chunks(total, each):
         values = whole.hierarchy.entries(samples.isel(sample=part))
         reached = None if states is None else states[part]
@@ -86,10 +88,7 @@ def play(
 
 def _parts(response: Response, values: np.ndarray) -> dict[str, np.ndarray]:
     """Responses by the role of their fields in a table."""
-    if response.fields:
-        parts = dict(zip(response.fields, np.moveaxis(values, -1, 0), strict=True))
-    else:
-        parts = {response.variable: values}
+    parts = response.recorded(values)
     if foreign := parts.keys() - {"choice", "rt", "report"}:
         raise InputError(
             f"{type(response).__name__} gives {foreign.pop()!r}, which trials cannot hold. Call "
@@ -99,7 +98,7 @@ def _parts(response: Response, values: np.ndarray) -> dict[str, np.ndarray]:
 
 
 class _Agents:
-    """One agent per draw and episode. They write into `responses` and `states`."""
+    """One agent per draw and track. They write into `responses` and `states`."""
 
     def __init__(
         self,
@@ -113,11 +112,11 @@ class _Agents:
         self.responses, self.states = responses, states
         self.stepper = stepper(model.agent)
         self.values = {each.name: values[each.name] for each in model.response.parameters()}
-        learned = {each.name: values[each.name].ravel() for each in model.agent.learner_parameters}
-        learned |= {k: np.tile(values, len(responses)) for k, values in model.constants.items()}
-        self.p = self.stepper.prepare(learned)
+        self.learned = {each.name: values[each.name] for each in model.agent.learner_parameters}
+        self.constants = {k: np.tile(each, len(responses)) for k, each in model.constants.items()}
+        self.shape = (len(responses), self.trials.track.max() + 1)
+        self.p = self._prepared(self.trials.track_starts)
         self.state = self.stepper.start(self.p)
-        self.shape = (len(responses), self.trials.episode.max() + 1)
         self.options = np.arange(len(self.trials.options))
         self.last_choice, self.last_report = np.full(self.shape, -1), np.full(self.shape, np.nan)
         made = model.observations
@@ -125,10 +124,10 @@ class _Agents:
         self.observation[made.stage - 1, made.row] = np.arange(len(made))
 
     def run(self, payoffs: np.ndarray) -> None:
-        lengths = np.bincount(self.trials.episode)
-        starts = np.cumsum(lengths) - lengths
-        for position in range(lengths.max()):
-            rows = starts[lengths > position] + position
+        for step, latest in enumerate(step_rows(self.trials)):
+            rows = latest[self.trials.step[latest] == step]
+            if step and not self.model.agent.steady:
+                self.p = self._prepared(latest)
             if self.model.response.after_outcome:
                 unchosen = np.tile(self.trials.choice[rows], (self.shape[0], 1))
                 self._learn(rows, [unchosen], payoffs[:, rows])
@@ -136,17 +135,25 @@ class _Agents:
             else:
                 self._learn(rows, self._act(rows), payoffs[:, rows])
 
+    def _prepared(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The learner's `p` at one row of each track."""
+        agent = self.model.agent
+        p = {k: (v[:, rows] if agent.varying else v).ravel() for k, v in self.learned.items()}
+        for name in agent.learner.features_used:
+            p[name] = np.tile(np.nan_to_num(self.trials.features[name][rows]).T, self.shape[0])
+        return self.stepper.prepare(p | self.constants)
+
     def _act(self, rows: np.ndarray) -> list[np.ndarray]:
         """The choices of each stage, (draw, row)."""
-        trials, episodes = self.trials, self.trials.episode[rows]
+        trials, tracks = self.trials, self.trials.track[rows]
         beliefs = {
             name: value.T.reshape(*self.shape, -1)
             for name, value in self.stepper.read(self.state, self.p).items()
         }
-        last = self.last_choice[:, episodes]
+        last = self.last_choice[:, tracks]
         offered = np.broadcast_to(trials.offered[rows], (*last.shape, len(self.options)))
         first = self._respond(0, rows, beliefs, offered, last, trials.choice)
-        self.last_choice[:, episodes] = np.where(first >= 0, first, last)
+        self.last_choice[:, tracks] = np.where(first >= 0, first, last)
         if self.states is None or trials.second_choice is None:
             return [first]
         chances, state = self._transitions[trials.subject[rows], first], self.states[:, rows]
@@ -173,17 +180,17 @@ class _Agents:
         active = self.observation[stage, rows] >= 0
         if not active.any():
             return choice
-        index, episodes = self.observation[stage, rows[active]], self.trials.episode[rows[active]]
+        index, tracks = self.observation[stage, rows[active]], self.trials.track[rows[active]]
         flat = (-1, len(self.options))
-        situation = situation_data(
-            offered[:, active].reshape(flat),
-            last[:, active].reshape(-1, 1) == self.options,
-            self.last_report[:, episodes].ravel(),
-            self.model.units,
+        known = replace(
+            self.model.observations.where(np.tile(index, self.shape[0])),
+            offered=offered[:, active].reshape(flat),
+            previous_choice=last[:, active].reshape(-1, 1) == self.options,
+            previous_report=self.last_report[:, tracks].ravel(),
         )
         law = self.stepper.law(
-            {name: value[:, episodes].reshape(flat) for name, value in beliefs.items()},
-            situation,
+            {name: value[:, tracks].reshape(flat) for name, value in beliefs.items()},
+            situation_data(known, self.model.units),
             {name: value[:, index].ravel() for name, value in self.values.items()},
         )
         drawn = self.model.response.draw(self.rng, *law.values())
@@ -193,15 +200,15 @@ class _Agents:
         if "choice" in parts:
             choice[:, active] = parts["choice"]
         if "report" in parts:
-            self.last_report[:, episodes] = parts["report"]
+            self.last_report[:, tracks] = parts["report"]
         return choice
 
     def _learn(self, rows: np.ndarray, choices: list[np.ndarray], payoffs: np.ndarray) -> None:
-        episodes, shape = self.trials.episode[rows], (*self.shape, len(self.options))
+        tracks, shape = self.trials.track[rows], (*self.shape, len(self.options))
         seen = shown(self.trials, np.tile(rows, self.shape[0]), choices[-1].ravel())
         outcomes, chosen = np.full(shape, np.nan), np.zeros(shape)
         standard = self.model.units.to_standard(payoffs, "outcome")
-        outcomes[:, episodes] = np.where(seen.reshape(payoffs.shape), standard, np.nan)
-        chosen[:, episodes] = sum(choice[..., None] == self.options for choice in choices)
+        outcomes[:, tracks] = np.where(seen.reshape(payoffs.shape), standard, np.nan)
+        chosen[:, tracks] = sum(choice[..., None] == self.options for choice in choices)
         packed = Feedback.pack(*(each.reshape(-1, shape[-1]).T for each in (outcomes, chosen)))
         self.state = self.stepper.learn(self.state, {"feedback": packed}, self.p)

@@ -1,6 +1,6 @@
 """`simulate`: a study that never took place, with its true parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,9 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.learners.hafvf.learner import HAFVF
 from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.model.effects import parse_effects
 from hafvf_pymc.model.graph import draw_prior
+from hafvf_pymc.model.names import Names
 from hafvf_pymc.model.priors import settle
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.posterior.record import Posterior
@@ -22,10 +24,14 @@ from hafvf_pymc.responses.base import Response
 from hafvf_pymc.responses.diffusion import Diffusion
 from hafvf_pymc.responses.report import Report
 from hafvf_pymc.responses.softmax import Softmax
+from hafvf_pymc.responses.utility import WithUtility
+from hafvf_pymc.simulation.effects import with_effects
 from hafvf_pymc.simulation.play import play
 from hafvf_pymc.simulation.population import doubt_units, fitted_values, given_values
 from hafvf_pymc.simulation.template import as_table, lay_out
 from hafvf_pymc.tasks import Task, TwoStep, named
+
+type Effects = str | Iterable[str] | Mapping[str, str] | None
 
 DEFAULT_TRIALS = 200
 MAX_RT = 10.0  # seconds; the range of lapses, unless the response gives its own
@@ -40,47 +46,92 @@ def simulate(
     trials: int | None = None,
     parameters: Mapping[str, Any] | None = None,
     priors: Mapping[str, Any] | None = None,
+    effects: Effects = None,
     fit: Posterior | None = None,
     covariates: Mapping[str, Any] | None = None,
     random_seed: int | None = None,
 ) -> pd.DataFrame:
-    """Let agents play a task. Returns a table for `read_trials`, with `true_<parameter>` columns.
+    """Let agents play a task.
 
-    Args:
-        task: from `hv.tasks`, or its name.
-        learner: `HAFVF()` by default.
-        response: `Softmax()` by default, or `Report()` for a task of estimation.
-        trials: for each subject; 200 by default, or the whole of a `Schedule`.
-        parameters: by name, in the outcomes' units: one number for all, one for each subject, or
-            a SciPy distribution. The rest come from the fit, or else from their priors: first a
-            group is drawn, and then its subjects.
-        priors: as in `Model`.
-        fit: use its learner and response, and new subjects from the group of one of its draws.
-        covariates: columns to add, with a value for each subject, such as the group.
+    Parameters
+    ----------
+    task : Task or str
+        From `hv.tasks`, or its name.
+    learner : Learner, optional
+        `HAFVF()` by default.
+    response : Response, optional
+        `Softmax()` by default, or `Report()` for a task of estimation.
+    subjects : int
+        How many there are.
+    trials : int, optional
+        For each subject; 200 by default, or the whole of a `Schedule`.
+    parameters : dict, optional
+        By name, in the outcomes' units: one number for all, one for each subject, or a SciPy
+        distribution. `<parameter>_effect` is the size of an effect on the link scale, or a dict of
+        them by term. The rest come from the fit, or else from their priors: first a group is
+        drawn, and then its subjects.
+    priors : dict, optional
+        As in `Model`.
+    effects : str or list of str, optional
+        Formulas as in `Model`, on the task's columns and the covariates.
+    fit : Fit, optional
+        Use its learner and response, and new subjects from the group of one of its draws.
+    covariates : dict, optional
+        Columns to add, with a value for each subject, such as the group.
+    random_seed : int, optional
+        Reproduces the table.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A table for `read_trials`. The columns `true_<parameter>` hold the value on each trial.
+
+    Examples
+    --------
+    >>> table = hv.simulate(
+    ...     hv.tasks.Volatility(),
+    ...     hv.RescorlaWagner(),
+    ...     effects="learning_rate ~ block",
+    ...     parameters={"learning_rate": 0.3, "learning_rate_effect": 1.0},
+    ...     subjects=2,
+    ...     trials=160,
+    ... )
+    >>> table.groupby("block")["true_learning_rate"].mean().round(2).to_dict()
+    {'stable': 0.21, 'volatile': 0.41}
     """
     if random_seed is not None:
         check_count("random_seed", random_seed, 0)
     rng = np.random.default_rng(random_seed)
-    setup = Setup.of(task, learner, response, priors, fit)
+    setup = Setup.of(task, learner, response, priors, fit, effects)
     fitted = fitted_values(fit, check_count("subjects", subjects), rng) if fit else {}
-    study = setup.run(subjects, trials, fitted | setup.expand(parameters), rng)
+    study = setup.run(subjects, trials, fitted | setup.expand(parameters), rng, covariates)
     table = as_table(study.trials, setup.task.feedback == "all")
-    added = {f"true_{name}": values for name, values in study.by_subject().items()}
-    for name, values in ({} if covariates is None else covariates).items():
-        if name in table or name in added:
-            raise InputError(f"The table has a column {name!r} already. Rename the covariate.")
-        if np.shape(values) != (subjects,):
-            raise InputError(
-                f"The covariate {name!r} needs a value for each of {subjects} subjects."
-            )
-        table[name] = np.asarray(values)[study.trials.subject]
-    return table.assign(**{name: values[study.trials.subject] for name, values in added.items()})
+    added = {f"true_{name}": values for name, values in study.by_row().items()}
+    columns = pd.Index([*table.columns, *added])
+    if len(twice := columns[columns.duplicated()]):
+        raise InputError(f"The table has a column {twice[0]!r} already. Rename the covariate.")
+    return table.assign(**added)
 
 
 @dataclass(frozen=True)
 class Study:
     trials: Trials
     truth: xr.Dataset  # named as in a posterior; without group values for parameters given
+    model: ModelSpec  # of the trials before they were played
+
+    def by_row(self) -> dict[str, np.ndarray]:
+        """Each parameter's value on each trial, at its first stage."""
+        model, trials = self.model, self.trials
+        found = {name: values[trials.subject] for name, values in self.by_subject().items()}
+        for name, tier in model.hierarchy.items():
+            if tier.within is None:
+                continue
+            entry = np.searchsorted(model.observations.row, np.arange(len(trials)))
+            if name in model.hierarchy.learned:
+                entry = np.arange(len(trials)) if model.agent.varying else trials.track
+            values = tier.values(self.truth.expand_dims("sample"), model.units)[0, entry]
+            found[name] = model.units.to_user(values, tier.parameter.unit)
+        return found
 
     def by_subject(self) -> dict[str, np.ndarray]:
         shape = len(self.trials.subjects)
@@ -96,6 +147,7 @@ class Setup:
     response: Response
     outcome_scale: tuple[float, float]
     priors: Mapping[str, Any] = field(default_factory=dict)
+    effects: Mapping[str, str] | None = None
 
     @classmethod
     def of(
@@ -105,6 +157,7 @@ class Setup:
         response: Response | None = None,
         priors: Mapping[str, Any] | None = None,
         fit: Posterior | None = None,
+        effects: Effects = None,
     ) -> "Setup":
         task = named(task) if isinstance(task, str) else task
         if not isinstance(task, Task):
@@ -138,7 +191,17 @@ class Setup:
             response = replace(response, max_rt=MAX_RT)
         if isinstance(task, TwoStep) and isinstance(learner, Learner):
             learner = _two_stage(learner, task)
-        return cls(task, learner, response, (scale[0], scale[1]), dict(priors or {}))
+        if isinstance(response, WithUtility) and response.features_used:
+            # The sizes of its features are those of the task, not of one study's draws.
+            typical = lay_out(task, 20, task.length or DEFAULT_TRIALS, np.random.default_rng(0))
+            response = response.bind(typical)
+        formulas = parse_effects(effects) or None
+        return cls(task, learner, response, (scale[0], scale[1]), dict(priors or {}), formulas)
+
+    @property
+    def effect_names(self) -> dict[str, str]:
+        """The parameter of each `<parameter>_effect` that can be given a size."""
+        return {Names(name).effect: name for name in self.effects or ()}
 
     def expand(self, parameters: Mapping[str, Any] | None) -> dict[str, Any]:
         """The parameters with shorthands such as `phi0` spelled out."""
@@ -152,13 +215,15 @@ class Setup:
     def model(self, trials: Trials, **priors: Any) -> ModelSpec:
         chosen = self.expand(self.priors) | priors
         return ModelSpec(
-            trials, self.learner, self.response, priors=chosen, outcome_scale=self.outcome_scale
+            trials, self.learner, self.response, chosen, self.effects, self.outcome_scale
         )
 
-    def unplayed(self, subjects: int, trials: int | None = None) -> ModelSpec:
+    def unplayed(
+        self, subjects: int, trials: int | None = None, covariates: Mapping[str, Any] | None = None
+    ) -> ModelSpec:
         """The model of a study that nobody has played, for its settled priors and its units."""
         rng = np.random.default_rng(0)
-        return self.model(lay_out(self.task, subjects, self.length(trials), rng))
+        return self.model(lay_out(self.task, subjects, self.length(trials), rng, covariates))
 
     def run(
         self,
@@ -166,17 +231,21 @@ class Setup:
         trials: int | None,
         parameters: Mapping[str, Any],
         rng: np.random.Generator,
+        covariates: Mapping[str, Any] | None = None,
     ) -> Study:
-        template = lay_out(self.task, check_count("subjects", subjects), self.length(trials), rng)
-        given = given_values(parameters, subjects, rng)
+        check_count("subjects", subjects)
+        template = lay_out(self.task, subjects, self.length(trials), rng, covariates)
+        own = {k: v for k, v in parameters.items() if k not in self.effect_names}
+        given = given_values(own, subjects, rng)
         model = self.model(template)
         for end in (np.min, np.max):  # refuses unknown names and values out of range
             ends = {name: float(end(value)) for name, value in given.items()}
             settle(model.agent.parameters, ends, model.units, subjects)
         if given:
             unused = {each.name for each in model.agent.parameters if each.pooling == "unused"}
+            free = ({k for k in given if given[k].ndim} | set(self.effects or ())) - unused
             held = {
-                name: "independent" if value.ndim and name not in unused else float(value.flat[0])
+                name: "independent" if name in free else float(value.flat[0])
                 for name, value in given.items()
             }
             model = self.model(template, **held)
@@ -185,8 +254,11 @@ class Setup:
             if name in given or not tier.parameter.sampled:
                 value = np.asarray(given.get(name, tier.parameter.as_prior(model.units)))
                 samples[name] = (("sample", "subject")[: value.ndim + 1], value[None])
+        for label, name in self.effect_names.items():
+            tier = model.hierarchy[name]
+            samples = with_effects(samples, tier, parameters.get(label, {}), model.units, given)
         truth = samples.isel(sample=0, drop=True).assign_attrs(parameters=list(model.hierarchy))
-        return Study(play(model, samples, rng).trials(0), truth)
+        return Study(play(model, samples, rng).trials(0), truth, model)
 
 
 def _two_stage(learner: Learner, task: TwoStep) -> TwoStage:

@@ -15,17 +15,18 @@ class Stepper:
 
     def __init__(self, agent: Agent) -> None:
         learner, n_options = agent.learner, agent.n_options
-        like_p = agent.prepare({name: pt.dvector() for name in agent.learner_inputs})
+        like_p = agent.placeholders()[1]
         like_state = learner.initial_state(like_p, n_options)
 
-        def restored(state: Tensors) -> Tensors:
-            return _shaped({name: state[f"state_{name}"] for name in like_state}, like_state)
+        def restored(state: Tensors, p: Tensors) -> Tensors:
+            state = _shaped({name: state[f"state_{name}"] for name in like_state}, like_state)
+            return state if agent.steady else learner.retune(state, _shaped(p, like_p))
 
         def start(p: Tensors) -> Tensors:
             return _stored(learner.initial_state(_shaped(p, like_p), n_options))
 
         def read(state: Tensors, p: Tensors) -> Tensors:
-            beliefs = learner.beliefs(restored(state), _shaped(p, like_p))
+            beliefs = learner.beliefs(restored(state, p), _shaped(p, like_p))
             return {name: beliefs[name] for name in agent.response.reads}
 
         def law(beliefs: Tensors, data: Tensors, p: Tensors) -> Tensors:
@@ -34,7 +35,7 @@ class Stepper:
 
         def learn(state: Tensors, data: Tensors, p: Tensors) -> Tensors:
             feedback = Feedback(pt.specify_shape(data["feedback"], (4, n_options, None)))
-            return _stored(learner.step(restored(state), feedback, _shaped(p, like_p)))
+            return _stored(learner.step(restored(state, p), feedback, _shaped(p, like_p)))
 
         self.prepare = Eager(agent.prepare)
         self.start, self.read = Eager(start), Eager(read)

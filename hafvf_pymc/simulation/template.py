@@ -1,18 +1,29 @@
 """A task laid out as trials, before anybody has played it, and played trials as a table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.labels import as_label
+from hafvf_pymc.core.features import checked_name, feature_columns
 from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.limits import check_padded, check_rows
 from hafvf_pymc.tasks import Task, TwoStep
-from hafvf_pymc.tasks.base import mean_columns
+from hafvf_pymc.tasks.base import mean_columns, numbers
 
 
-def lay_out(task: Task, subjects: int, length: int, rng: np.random.Generator) -> Trials:
+def lay_out(
+    task: Task,
+    subjects: int,
+    length: int,
+    rng: np.random.Generator,
+    covariates: Mapping[str, Any] | None = None,
+) -> Trials:
     """Trials with payoffs, and placeholders for the responses that show what will be seen."""
     n, labels = subjects * length, task.labels
     check_rows(n, "The simulated study")
@@ -32,8 +43,17 @@ def lay_out(task: Task, subjects: int, length: int, rng: np.random.Generator) ->
         choice = offered.argmax(axis=1)
         if task.feedback == "chosen":
             seen = choice[:, None] == np.arange(len(labels))
+    frame = pd.DataFrame(table | columns)
+    for name, values in (covariates or {}).items():
+        if name in frame:
+            raise InputError(f"The table has a column {name!r} already. Rename the covariate.")
+        if np.shape(values) != (subjects,):
+            raise InputError(
+                f"The covariate {name!r} needs a value for each of {subjects} subjects."
+            )
+        frame[name] = np.asarray(values)[subject]
     trials = Trials(
-        table=pd.DataFrame(table | columns),
+        table=frame,
         subjects=names,
         options=labels,
         subject=subject,
@@ -44,8 +64,33 @@ def lay_out(task: Task, subjects: int, length: int, rng: np.random.Generator) ->
         payoffs=payoffs,
         rt=np.zeros(n),
         report=np.zeros(n) if len(labels) == 1 else None,
+        no_response=None if task.no_response is None else labels.index(task.no_response),
+        **_shown(task, frame, offered),
     )
     return _with_first_stage(trials) if isinstance(task, TwoStep) else trials
+
+
+def _shown(task: Task, frame: pd.DataFrame, offered: np.ndarray) -> dict[str, Any]:
+    """The fields of `Trials` for the task's cue and features."""
+    fields: dict[str, Any] = {}
+    if task.cue is not None:
+        if task.cue not in frame:
+            raise unknown("column of cues", task.cue, frame.columns)
+        fields["cue"], labels = pd.factorize(frame[task.cue], sort=True)
+        if (blank := fields["cue"] < 0).any():
+            raise InputError(f"Trial {frame['trial'][blank.argmax()]} has no cue. Fill it in.")
+        fields["cues"] = tuple(map(as_label, labels))
+    values = []
+    for name in task.features:
+        if (columns := feature_columns(checked_name(name), task.labels, frame.columns)) is None:
+            raise InputError(
+                f"The task has no columns for the feature {name!r}. Give it {name}_<option> for "
+                f"each option, or one column {name}."
+            )
+        values.append(numbers(frame, columns, offered))
+    if values:
+        fields |= {"feature_names": tuple(task.features), "feature_values": np.stack(values, 1)}
+    return fields
 
 
 def _with_first_stage(second: Trials) -> Trials:
@@ -70,7 +115,9 @@ def as_table(trials: Trials, every_outcome: bool) -> pd.DataFrame:
     """Played trials under the column names that `read_trials` finds by itself."""
     assert trials.payoffs is not None
     options, paid = np.array(trials.options), np.maximum(trials.choice, 0)
-    played: dict[str, Any] = {"choice": options[paid]} if len(options) > 1 else {}
+    played: dict[str, Any] = {}
+    if len(options) > 1:
+        played["choice"] = pd.Series(options[paid]).where(trials.choice >= 0)
     if trials.second_choice is not None:
         paid = trials.second_choice
         played |= {"state": np.array(trials.states)[trials.state], "second_choice": options[paid]}

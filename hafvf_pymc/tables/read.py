@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from hafvf_pymc._util.labels import as_text, header_key
+from hafvf_pymc._util.arguments import check_choice
+from hafvf_pymc._util.labels import as_label, as_text, header_key
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import DataWarning, InputError
 from hafvf_pymc.tables.cells.table import Table
@@ -18,6 +19,7 @@ from hafvf_pymc.tables.files.sources import load_table, locate
 from hafvf_pymc.tables.meaning.assemble import Declared, assemble
 from hafvf_pymc.tables.meaning.fillers import doubt_rows, doubt_selection
 from hafvf_pymc.tables.meaning.gaps import trial_counter
+from hafvf_pymc.tables.meaning.implied import find_gains_and_losses
 from hafvf_pymc.tables.meaning.options import declared_options
 from hafvf_pymc.tables.meaning.participants import join_participants
 from hafvf_pymc.tables.meaning.roles import (
@@ -49,6 +51,10 @@ def read_trials(
     offered: Columns = None,
     choice_slots: Mapping[Any, str] | None = None,
     payoffs: Columns = None,
+    cue: Column | Sequence[str] = None,
+    features: str | Sequence[str] | Mapping[str, Any] | None = None,
+    complementary: bool = False,
+    no_response: str | int | None = None,
     state: Column = None,
     second_choice: Column = None,
     options: Sequence[Any] | None = None,
@@ -81,7 +87,8 @@ def read_trials(
         The column of each. Estimation tasks have a `report` and no `choice`.
     outcome : str, list or dict, optional
         The column of the chosen option's outcome. Where more was shown: a list parallel to
-        `offered`, or a mapping from option to column.
+        `offered`, or a mapping from option to column. `{"gain": "won", "loss": "lost"}` gives the
+        gain less the size of the loss, whichever sign the losses have.
     trial : str or list of str, optional
         The column to sort each subject's rows by, or several, such as `["block", "trial"]`.
     reset : str, list or dict, optional
@@ -94,6 +101,18 @@ def read_trials(
     payoffs : list or dict, optional
         What each option would have paid, given as for `outcome`. If there is no `outcome`, the
         subject saw the chosen option's payoff.
+    cue : str or list of str, optional
+        The column of stimuli, pairs or contexts, or several that make one together. Each cue has
+        its own beliefs about the options.
+    features : dict or list, optional
+        Numbers shown before the response, by a name of your choice: a mapping from option to
+        column, a list parallel to `offered`, or one column for the whole trial. A name alone,
+        such as "stake", finds `stake_A` or `stakeA` for each option, or else the column `stake`.
+    complementary : bool, optional
+        Exactly one of two options wins, so that one outcome tells the other.
+    no_response : str, optional
+        In go/no-go, the option that is chosen by not responding. It has no response time. If no
+        cell of `choice` has this label, the empty ones get it.
     state, second_choice : str, optional
         In a two-stage task, the state reached and the choice made there. One of them can do.
     options : list, optional
@@ -167,6 +186,7 @@ def read_trials(
         "report": report,
         "offered": offered,
         "payoffs": payoffs,
+        "cue": cue,
         "state": state,
         "second_choice": second_choice,
     }
@@ -175,7 +195,11 @@ def read_trials(
     if gaps not in (None, "missed", "ignore"):
         raise InputError(f'`gaps` is "missed" or "ignore", not {gaps!r}.')
     labels = () if options is None else declared_options(as_list(options))
-    declared = Declared(labels, second_options, choice_slots, rt_unit, gaps)
+    check_choice("setting of complementary", complementary, (True, False))
+    withheld = None if no_response is None else as_label(no_response)
+    declared = Declared(
+        labels, second_options, choice_slots, rt_unit, gaps, features, complementary, withheld
+    )
     conditions = as_conditions(where)
     expected = expected_headers(given) | set(map(header_key, conditions))
     names = None if column_names is None else tuple(map(as_text, as_list(column_names)))
@@ -184,6 +208,7 @@ def read_trials(
 
     roles = assign_roles(table, given, second_options)
     table = select_rows(table, roles, conditions, later_rows)
+    find_gains_and_losses(table, roles)
     refuse_double_use(roles)
     if participants is None and isinstance(files, Listing):
         participants = files.participants
@@ -191,7 +216,8 @@ def read_trials(
         join_participants(table, roles, _load_participants(participants, roles, decimal))
     declare_missing(table, roles, missing)
 
-    fillers = None if where is False else doubt_rows(table, roles, labels, conditions)
+    every_row = where is False or withheld is not None  # a row without a choice is then a trial
+    fillers = None if every_row else doubt_rows(table, roles, labels, conditions)
     try:
         trials = assemble(table, roles, declared)
     except InputError as error:

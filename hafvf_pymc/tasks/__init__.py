@@ -6,18 +6,22 @@ from typing import Any
 from hafvf_pymc._util.arguments import unknown
 from hafvf_pymc.tasks.bandits import Restless, Reversal, TwoStep
 from hafvf_pymc.tasks.base import Task
+from hafvf_pymc.tasks.cued import Cued
 from hafvf_pymc.tasks.estimation import ChangePoint, Oddball
 from hafvf_pymc.tasks.schedule import Schedule
+from hafvf_pymc.tasks.volatility import Volatility
 
 __all__ = [
     "NAMES",
     "ChangePoint",
+    "Cued",
     "Oddball",
     "Restless",
     "Reversal",
     "Schedule",
     "Task",
     "TwoStep",
+    "Volatility",
     "named",
 ]
 
@@ -27,6 +31,8 @@ _BY_NAME: dict[str, Any] = {
     "change-point": ChangePoint,
     "oddball": Oddball,
     "two-step": TwoStep,
+    "volatility": Volatility,
+    "cued": Cued,
 }
 NAMES = tuple(_BY_NAME)
 

@@ -7,10 +7,9 @@ from string import ascii_uppercase
 import numpy as np
 
 from hafvf_pymc._util.arguments import check_choice, check_count, check_number
-from hafvf_pymc._util.labels import as_label, listed
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.tasks.base import Columns, Task, pay_binary, reflect, settle_range
+from hafvf_pymc.tasks.base import Columns, Task, best_at_rows, pay_binary, reflect, settle_range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,21 +92,7 @@ class Reversal(Task):
     def at_rows(
         self, trials: Trials, labels: list[str], rng: np.random.Generator
     ) -> tuple[np.ndarray, Columns]:
-        if self.best not in trials.table:
-            raise InputError(
-                f"The trials have no column {self.best!r}. Name the one that holds each trial's "
-                f"best option, as in Reversal(best=...); there are {listed(trials.table, 30)}."
-            )
-        codes, named = trials.table[self.best].factorize(use_na_sentinel=False)
-        index = {as_label(label): i for i, label in enumerate(labels)}
-        best = np.array([index.get(as_label(each), -1) for each in named])[codes]
-        if (best < 0).any():
-            row = best.argmin()
-            raise InputError(
-                f"Column {self.best!r} is {named[codes[row]]} in data row "
-                f"{trials.table.index[row] + 1}. It must name one of the options {listed(labels)}."
-            )
-        return self._means(best), {}
+        return self._means(best_at_rows(self, trials, self.best, labels)), {}
 
 
 @dataclass(frozen=True, kw_only=True)

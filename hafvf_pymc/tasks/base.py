@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import as_label, listed
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 
@@ -16,6 +17,15 @@ class Task:
     """Subclass this as a frozen dataclass: write `labels`, `outcome_scale`, `hidden` and `pay`."""
 
     feedback: str = "chosen"  # or "all"
+    # What a trial shows, among the columns of `hidden`. A feature is one column of its own name,
+    # or `<feature>_<option>` for each option.
+    features: tuple[str, ...] = ()
+    cue: str | None = None
+
+    @property
+    def no_response(self) -> str | None:
+        """The option that is chosen by not responding, if there is one."""
+        return None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -55,7 +65,7 @@ class Task:
         """What each option pays at a study's rows, (row, option), drawn afresh.
 
         The expected payoffs come from the table's `mean_<option>` columns, or `mean` for estimates.
-        Without them, each episode gets a new course of the task.
+        Without them, each episode, and each cue in it, gets a new course of the task.
         """
         paying = np.arange(len(trials.options))
         if trials.option_state is not None:
@@ -76,8 +86,8 @@ class Task:
     ) -> tuple[np.ndarray, Columns]:
         if all(name in trials.table for name in mean_columns(labels)):
             return numbers(trials.table, mean_columns(labels)), {}
-        means, columns = self.hidden(trials.episode.max() + 1, trials.position.max() + 1, rng)
-        place = (trials.episode, trials.position)
+        means, columns = self.hidden(trials.track.max() + 1, trials.step.max() + 1, rng)
+        place = (trials.track, trials.step)
         return means[place], {name: values[place] for name, values in columns.items()}
 
     @property
@@ -101,6 +111,25 @@ class Task:
 
 def mean_columns(labels: Any) -> list[str]:
     return ["mean"] if len(labels) == 1 else [f"mean_{label}" for label in labels]
+
+
+def best_at_rows(task: Task, trials: Trials, column: str, labels: list[str]) -> np.ndarray:
+    """The index of the option that the column names in each row."""
+    if column not in trials.table:
+        raise InputError(
+            f"The trials have no column {column!r}. Name the one that holds each trial's best "
+            f"option, as in {type(task).__name__}(best=...); there are {listed(trials.table, 30)}."
+        )
+    codes, named = trials.table[column].factorize(use_na_sentinel=False)
+    index = {as_label(label): i for i, label in enumerate(labels)}
+    best = np.array([index.get(as_label(each), -1) for each in named])[codes]
+    if (best < 0).any():
+        row = best.argmin()
+        raise InputError(
+            f"Column {column!r} is {named[codes[row]]} in data row "
+            f"{trials.table.index[row] + 1}. It must name one of the options {listed(labels)}."
+        )
+    return best
 
 
 def numbers(table: pd.DataFrame, columns: list[str], needed: Any = True) -> np.ndarray:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -30,11 +31,26 @@ class Schedule(Task):
     start anew. Rows are played in the order of `trial`, or as they stand if there is no such column
     or its count restarts. Other columns are copied into the simulated table.
 
-    Args:
-        table: a DataFrame, or a file as `read_trials` takes it.
-        sd: the sd of payoffs around their means.
-        outcomes: the payoffs of a loss and a win, for probabilities.
-        feedback: whether the "chosen" option's payoff is shown, or "all" on offer.
+    Parameters
+    ----------
+    table : DataFrame or path
+        A table as `read_trials` takes it.
+    sd : float, optional
+        The sd of payoffs around their means.
+    outcomes : tuple of float
+        The payoffs of a loss and a win, for probabilities.
+    feedback : {"chosen", "all"}
+        Whether only the chosen option's payoff is shown, or those of all on offer.
+    cue : str, optional
+        The column of cues.
+    features : str or list of str, optional
+        Their names. Each is a column `<name>_<option>` for every option, or one column `<name>`.
+
+    Examples
+    --------
+    >>> plan = pd.DataFrame({"payoff_A": [1, 0, 1], "payoff_B": [0, 1, 1], "shape": list("xyx")})
+    >>> len(hv.simulate(hv.tasks.Schedule(plan, cue="shape"), subjects=2))
+    6
     """
 
     def __init__(
@@ -44,6 +60,8 @@ class Schedule(Task):
         sd: float | None = None,
         outcomes: tuple[float, float] = (0.0, 1.0),
         feedback: str = "chosen",
+        cue: str | None = None,
+        features: str | Sequence[str] = (),
     ) -> None:
         check_choice("feedback", feedback, ("chosen", "all"))
         self.sd, self.outcomes, self.feedback = sd, outcomes, feedback
@@ -70,12 +88,16 @@ class Schedule(Task):
         self._means = values
         dropped = {"trial", *named.values()}
         self._columns = {name: frame[name].to_numpy() for name in frame if name not in dropped}
+        self.cue = None if cue is None else source.require(cue, "cue")
+        self.features = (features,) if isinstance(features, str) else tuple(features)
         self._digest = hashlib.sha256(frame.to_csv(index=False).encode()).hexdigest()[:12]
 
     def __repr__(self) -> str:
+        shown = {"cue": self.cue, "features": self.features}
+        more = "".join(f", {name}={value!r}" for name, value in shown.items() if value)
         return (
             f"Schedule(<{self.length} trials, {self._digest}>, sd={self.sd}, "
-            f"outcomes={self.outcomes}, feedback={self.feedback!r})"
+            f"outcomes={self.outcomes}, feedback={self.feedback!r}{more})"
         )
 
     @property

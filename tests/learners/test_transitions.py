@@ -28,7 +28,7 @@ def models():
 
 
 def test_counterbalanced_labels_give_the_same_fit(models, tmp_path):
-    draws = models[0]._prior_samples(4, 0)
+    draws = draw_prior(models[0], 4, 0)
     fit_from_draws(models[1], draws).save(tmp_path / "fit.nc")
     fits = [fit_from_draws(models[0], draws), hv.load(tmp_path / "fit.nc")]
     assert_allclose(*(log_likelihood(fit.model, draws) for fit in fits))

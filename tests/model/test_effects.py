@@ -25,9 +25,7 @@ def test_effects_between_subjects_are_per_unit_on_the_link_scale(study, study_tr
     assert_allclose(draw["stickiness"], expected)
 
 
-def test_a_learners_parameter_changes_at_a_reset_only(study, study_trials):
-    with pytest.raises(hv.InputError, match=r"only at a reset.*trial 21"):
-        hv.Model(study_trials, effects="phi0_mode ~ half")
+def test_a_learners_parameter_changes_at_a_reset(study):
     model = hv.Model(hv.read_trials(study, reset={"half": "label"}), effects="phi0_mode ~ half")
     draw = draw_prior(model, 1, 0)
     mode = model.hierarchy.entries(draw)["phi0_mode"].reshape(8, 2)

@@ -10,10 +10,8 @@ import xarray as xr
 from hafvf_pymc._util.labels import as_text, listed
 from hafvf_pymc.core.trials import storage
 from hafvf_pymc.core.trials.describe import as_html, as_plain_text
-from hafvf_pymc.core.trials.record import TrialRecord
+from hafvf_pymc.core.trials.record import TrialRecord, at_rows
 from hafvf_pymc.errors import InputError
-
-_BY_ROW = ("choice", "offered", "outcomes", "payoffs", "rt", "report", "state", "second_choice")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -27,15 +25,17 @@ class Trials(TrialRecord):
     ----------
     table : pandas.DataFrame
         All input columns, with each row's position in the input as its index.
-    subjects, options, states : tuple of str
+    subjects, options, cues, states : tuple of str
         The labels that the arrays of indices refer to.
-    subject, episode, choice, state, second_choice : numpy.ndarray
-        An index for each trial, with -1 for none. The last two are None with one stage.
+    subject, episode, choice, cue, state, second_choice : numpy.ndarray
+        An index for each trial, with -1 for none. The last three are None in a task without them.
     offered, outcomes, payoffs : numpy.ndarray
         By trial and option: what was on offer, what was seen (else NaN), and what would have
         been paid (None if that is unknown).
     rt, report : numpy.ndarray or None
         Response times in seconds, and estimates. NaN where missing.
+    no_response : int or None
+        The option that is chosen by not responding, as in go/no-go.
     columns : dict
         The columns of `table` that play each role, such as ``columns["trial"]``.
     notes : tuple of str
@@ -77,15 +77,11 @@ class Trials(TrialRecord):
         """
         kept = self._find(subjects)
         rows = np.flatnonzero(np.isin(self.subject, kept))
-        arrays: dict[str, Any] = {name: getattr(self, name) for name in _BY_ROW}
-        return replace(
-            self,
-            table=self.table.iloc[rows],
-            subjects=tuple(self.subjects[i] for i in kept),
-            subject=np.searchsorted(kept, self.subject[rows]),
-            episode=np.unique(self.episode[rows], return_inverse=True)[1],
-            **{name: array[rows] for name, array in arrays.items() if array is not None},
-        )
+        arrays: dict[str, Any] = at_rows(self, rows)
+        arrays["subject"] = np.searchsorted(kept, arrays["subject"])
+        arrays["episode"] = np.unique(arrays["episode"], return_inverse=True)[1]
+        labels = tuple(self.subjects[i] for i in kept)
+        return replace(self, table=self.table.iloc[rows], subjects=labels, **arrays)
 
     def describe(self) -> str:
         """What was read: subjects, trials, options, missed trials, episodes and columns."""

@@ -30,6 +30,12 @@ def facts(trials: TrialRecord) -> list[tuple[str, str]]:
         ("Trials", f"{len(trials)} ({_spread(trials.subject)} per subject)"),
         ("Options", f"{len(trials.options)} ({listed(trials.options)})"),
     ]
+    if trials.no_response is not None:
+        rows.append(("No response", f"counts as the option {trials.options[trials.no_response]!r}"))
+    if trials.cues:
+        rows.append(("Cues", f"{len(trials.cues)} ({listed(trials.cues, 6)})"))
+    for i, (name, values) in enumerate(trials.features.items()):
+        rows.append(("" if i else "Features", f"{name}: {_values(values, 'shown')}"))
     if trials.states:
         rows.append(("States", f"{len(trials.states)} ({listed(trials.states)})"))
     rows += [

@@ -1,9 +1,20 @@
 """The arrays of a study, which `Trials` describes, selects from and stores."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+
+# Selecting rows, adding rows and saving all go by these.
+DIMS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(
+        ("subject", "episode", "cue", "choice", "rt", "report", "state", "second_choice"), ("row",)
+    ),
+    **dict.fromkeys(("offered", "outcomes", "payoffs"), ("row", "option")),
+    "feature_values": ("row", "feature", "option"),
+    "option_state": ("option",),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -16,14 +27,20 @@ class TrialRecord:
     subject: np.ndarray  # index into `subjects`
     episode: np.ndarray  # counts from 0 through the whole study
     choice: np.ndarray  # index into `options`; -1 if missed, or if the task has no choices
-    offered: np.ndarray  # (row, option) bool
-    outcomes: np.ndarray  # (row, option); NaN where unseen
-    payoffs: np.ndarray | None = None  # (row, option): what each would have paid, seen or not
+    offered: np.ndarray  # bool
+    outcomes: np.ndarray  # NaN where unseen
+    payoffs: np.ndarray | None = None  # what each option would have paid, seen or not
     rt: np.ndarray | None = None  # seconds; NaN if missing
     report: np.ndarray | None = None  # NaN if missing
+    no_response: int | None = None  # the option that is chosen by not responding
+    # What a trial shows before the response.
+    cues: tuple[str, ...] = ()
+    cue: np.ndarray | None = None  # index into `cues`; -1 if unknown, on a missed trial
+    feature_names: tuple[str, ...] = ()
+    feature_values: np.ndarray | None = None  # NaN if unknown: not on offer, or a missed trial
     # Two-stage tasks: `options` lists the first stage's, then those of each state.
     states: tuple[str, ...] = ()
-    option_state: np.ndarray | None = None  # (option,) index into `states`; -1 for the first stage
+    option_state: np.ndarray | None = None  # index into `states`; -1 for the first stage
     state: np.ndarray | None = None  # index into `states`; -1 if none was reached
     second_choice: np.ndarray | None = None  # index into `options`; -1 if missed
     # How the table was read.
@@ -44,3 +61,34 @@ class TrialRecord:
     def position(self) -> np.ndarray:
         """Each row's position within its episode, from 0."""
         return np.arange(len(self)) - np.searchsorted(self.episode, self.episode)
+
+    @property
+    def features(self) -> dict[str, np.ndarray]:
+        """What each trial showed of each option, by the feature's name: (row, option)."""
+        values = self.feature_values
+        return {} if values is None else {k: values[:, i] for i, k in enumerate(self.feature_names)}
+
+    @cached_property
+    def track(self) -> np.ndarray:
+        """Each row's track: the trials of one episode with one cue, which share their beliefs."""
+        if self.cue is None:
+            return self.episode
+        return pd.factorize(self.episode * (len(self.cues) + 1) + self.cue)[0]
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        """Each row's position within its track, from 0."""
+        if self.cue is None:
+            return self.position
+        return pd.Series(self.track).groupby(self.track).cumcount().to_numpy()
+
+    @property
+    def track_starts(self) -> np.ndarray:
+        """The first row of each track."""
+        return np.flatnonzero(self.step == 0)
+
+
+def at_rows(trials: TrialRecord, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Every array that has an entry for each row, at these rows."""
+    arrays = {name: getattr(trials, name) for name, dims in DIMS.items() if dims[0] == "row"}
+    return {name: array[rows] for name, array in arrays.items() if array is not None}

@@ -9,27 +9,22 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
-from hafvf_pymc.core.trials.record import TrialRecord
+from hafvf_pymc.core.trials.record import DIMS, TrialRecord
 from hafvf_pymc.errors import InputError
 
-FORMAT = 1
-_DIMS = {
-    **dict.fromkeys(
-        ("subject", "episode", "choice", "rt", "report", "state", "second_choice"), ("row",)
-    ),
-    **dict.fromkeys(("offered", "outcomes", "payoffs"), ("row", "option")),
-    "option_state": ("option",),
-}
+FORMAT = 2
 _NEEDED = ("subject", "episode", "choice", "offered", "outcomes")
-_TUPLES = ("subjects", "options", "states", "detected", "notes")
+_TUPLES = ("subjects", "options", "states", "detected", "notes", "cues", "feature_names")
+_PLAIN = ("rt_problem", "no_response")
+_NOT_IN_FORMAT_1 = {"cues": (), "feature_names": (), "no_response": None}
 
 
 def to_datatree(trials: TrialRecord) -> xr.DataTree:
     """Labels go into JSON and the table into Parquet, as netCDF restricts names and types."""
-    arrays = {name: getattr(trials, name) for name in _DIMS}
-    variables = {name: (_DIMS[name], array) for name, array in arrays.items() if array is not None}
+    arrays = {name: getattr(trials, name) for name in DIMS}
+    variables = {name: (DIMS[name], array) for name, array in arrays.items() if array is not None}
     variables["table"] = (("table_byte",), np.frombuffer(_to_parquet(trials.table), np.uint8))
-    details = {name: getattr(trials, name) for name in (*_TUPLES, "columns", "rt_problem")}
+    details = {name: getattr(trials, name) for name in (*_TUPLES, *_PLAIN, "columns")}
     attrs = {"trials_format": FORMAT, "details": json.dumps(details)}
     return xr.DataTree(xr.Dataset(variables, attrs=attrs))
 
@@ -38,13 +33,13 @@ def stored_fields(tree: xr.DataTree) -> dict[str, Any]:
     try:
         if tree.attrs["trials_format"] > FORMAT:
             raise InputError("These trials were saved by a newer hafvf_pymc. Upgrade to read them.")
-        details = json.loads(tree.attrs["details"])
+        details = _NOT_IN_FORMAT_1 | json.loads(tree.attrs["details"])
         fields: dict[str, Any] = {name: tuple(details[name]) for name in _TUPLES}
-        fields |= {name: tree[name].to_numpy() for name in _DIMS if name in _NEEDED or name in tree}
+        fields |= {name: tree[name].to_numpy() for name in DIMS if name in _NEEDED or name in tree}
         return fields | {
             "table": pd.read_parquet(io.BytesIO(tree["table"].to_numpy().tobytes())),
             "columns": {role: tuple(names) for role, names in details["columns"].items()},
-            "rt_problem": details["rt_problem"],
+            **{name: details[name] for name in _PLAIN},
         }
     except InputError:
         raise

@@ -42,6 +42,19 @@ class FilterSteps(Learner):
         rows = [0, 1, 2, 3] * n_options + [4, 5, 6, 7] * settings.n_filters + [8] * lags
         return {f"filter_{n_options}": p["prior"][np.array(rows)]}
 
+    def retune(self, state: Tensors, p: Tensors) -> Tensors:
+        if self.levels == 3:
+            return state
+        name, rows, settings = self._unpack(state)
+        place = 0 if self.levels == 1 else 2  # of w or c, in a filter's four numbers
+        index = np.arange(layout.state_rows(settings)) - layout.stability_row(settings)
+        held = np.isin(index, 4 * np.arange(settings.n_filters) + place)
+        return {name: pt.where(held[:, None], p["prior"][layout.PHI0 + place], rows)}
+
+    @property
+    def start_only(self) -> tuple[str, ...]:
+        return ("psi0_1", "psi0_2")
+
     def step(self, state: Tensors, feedback: Feedback, p: Tensors) -> Tensors:
         name, rows, settings = self._unpack(state)
         kernel = CONVERGED_STEP if settings.sweeps == layout.UNTIL_CONVERGED else STEP

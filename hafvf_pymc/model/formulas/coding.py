@@ -11,10 +11,10 @@ import pandas as pd
 from formulaic.parser import types
 from formulaic.transforms import encode_contrasts
 
+from hafvf_pymc.core.formulas.factors import Categories, Factor, is_text
+from hafvf_pymc.core.formulas.terms import Term
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.model.formulas.covariates import Covariates
-from hafvf_pymc.model.formulas.factors import Categories, Factor, is_text
-from hafvf_pymc.model.formulas.terms import Term
 
 _MOST_COLUMNS = 500
 

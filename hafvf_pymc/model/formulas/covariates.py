@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc.core.formulas.factors import is_text
 from hafvf_pymc.core.strays import cells, strays
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.model.formulas.factors import is_text
 
 _MOST_DOSES = 5  # more numbers than this are hardly meant as the levels of a factor
 _RARE = 0.25  # a misspelt level's count, over that of the level that was meant

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import listed
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.limits import check_padded
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.gaps import settle_gaps
-from hafvf_pymc.tables.meaning.options import read_choices
+from hafvf_pymc.tables.meaning.implied import with_complements
+from hafvf_pymc.tables.meaning.options import Choices, read_choices
 from hafvf_pymc.tables.meaning.order import order_trials
 from hafvf_pymc.tables.meaning.outcomes import read_offered, read_outcomes, read_payoffs
 from hafvf_pymc.tables.meaning.roles import ROLES, Roles
+from hafvf_pymc.tables.meaning.shown import doubt_cues, read_cues, read_features
 from hafvf_pymc.tables.meaning.stages import add_second_stage
 from hafvf_pymc.tables.meaning.subjects import read_subjects
 from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
@@ -32,22 +35,36 @@ class Declared:
     choice_slots: Mapping | None
     rt_unit: str | None
     gaps: str | None
+    features: Any
+    complementary: bool
+    no_response: str | None
 
 
 def assemble(table: Table, roles: Roles, declared: Declared) -> Trials:
     who, subjects = read_subjects(table, roles)
-    choices = read_choices(table, roles, declared.options, declared.choice_slots)
+    choices = read_choices(
+        table, roles, declared.options, declared.choice_slots, declared.no_response
+    )
     if roles.two_stage:
         choices = add_second_stage(table, roles, choices, declared.second_options)
     on_offer = read_offered(table, roles, choices)
     outcomes = read_outcomes(table, roles, choices)
+    if declared.complementary:
+        outcomes = with_complements(table, choices, on_offer, outcomes)
     has_choices = "choice" in roles.columns
     missed = choices.paid < 0 if has_choices else np.isnan(outcomes).all(axis=1)
     order, episode = order_trials(table, roles, who, missed)
     check_padded(int(np.bincount(episode).max()), int(episode[-1]) + 1, len(choices.options))
 
     answered = (choices.first >= 0) | (not has_choices)
-    times, rt_problem = _read_times(table, roles, declared.rt_unit, answered, who)
+    withheld = _no_response(declared.no_response, choices)
+    timed = answered & (choices.first != withheld)
+    times, rt_problem = _read_times(table, roles, declared.rt_unit, timed, who)
+    cues, cue = read_cues(table, roles, answered)
+    needed = on_offer & answered[:, None]
+    if choices.state is not None:
+        needed |= (choices.state[:, None] == choices.option_state) & (choices.paid >= 0)[:, None]
+    feature_names, features = read_features(table, roles, declared.features, choices, needed)
     by_row: dict[str, Any] = {
         "subject": who,
         "choice": choices.first,
@@ -58,6 +75,8 @@ def assemble(table: Table, roles: Roles, declared: Declared) -> Trials:
         "report": _read_reports(table, roles),
         "state": choices.state,
         "second_choice": choices.second,
+        "cue": cue,
+        "feature_values": features,
     }
     ordered: dict[str, Any] = {k: v[order] for k, v in by_row.items() if v is not None}
     doubt_unpaid(table, roles, choices, outcomes, who)
@@ -70,12 +89,26 @@ def assemble(table: Table, roles: Roles, declared: Declared) -> Trials:
         episode=episode,
         states=choices.states,
         option_state=choices.option_state,
+        cues=cues,
+        feature_names=feature_names,
+        no_response=withheld,
         **ordered,
         columns={role: roles.columns[role] for role in ROLES if role in roles.columns},
         detected=tuple(roles.detected),
         rt_problem=rt_problem,
     )
+    check_padded(int(trials.step.max()) + 1, len(trials.track_starts), len(choices.options))
+    doubt_cues(table, roles, trials)
     return settle_gaps(table, roles, trials, order, declared.gaps)
+
+
+def _no_response(label: str | None, choices: Choices) -> int | None:
+    if label is not None and label not in choices.options:
+        raise InputError(
+            f"`no_response` is {label!r}, but no choice is empty or has that label; the options "
+            f"are {listed(choices.options)}. Give the label that the table has for no response."
+        )
+    return None if label is None else choices.options.index(label)
 
 
 def _read_times(

@@ -9,15 +9,13 @@ import pandas as pd
 
 from hafvf_pymc._util.labels import header_key, listed
 from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.trials.record import at_rows
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles
 
 _COUNTER = re.compile(r"trial(n|nr|no|num|number|index|idx|count)|.*\.thisn")
-_UNANSWERED = {
-    **dict.fromkeys(("choice", "state", "second_choice"), -1),
-    **dict.fromkeys(("outcomes", "payoffs", "rt", "report"), np.nan),
-}
+_AS_BEFORE = ("subject", "episode", "offered")
 _RESPONSES = ("choice", "state", "second_choice", "outcome", "payoffs", "rt", "report")
 
 
@@ -74,15 +72,13 @@ def trial_counter(table: Table, roles: Roles, trials: Trials) -> str | None:
 
 
 def _with_missed(trials: Trials, column: str, absent: np.ndarray, input_rows: int) -> Trials:
-    """An added trial has no response or outcome, and is otherwise like the one before it."""
+    """An added trial has the offer and the covariates of the one before it, and nothing else."""
     rows = np.repeat(np.arange(len(trials)), absent + 1)
     offset = np.arange(len(rows)) - np.searchsorted(rows, rows)
     added = offset > 0
-    arrays = {name: getattr(trials, name)[rows] for name in ("subject", "episode", "offered")}
-    for name, nothing in _UNANSWERED.items():
-        if (values := getattr(trials, name)) is not None:
-            arrays[name] = values[rows]
-            arrays[name][added] = nothing
+    arrays: dict[str, Any] = at_rows(trials, rows)
+    for name in arrays.keys() - _AS_BEFORE:
+        arrays[name][added] = np.nan if arrays[name].dtype.kind == "f" else -1
     frame = trials.table.iloc[rows].copy()
     frame.index = pd.Index(np.where(added, input_rows + np.cumsum(added) - 1, frame.index))
     frame[column] += offset

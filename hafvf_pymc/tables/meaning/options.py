@@ -45,7 +45,11 @@ class Choices:
 
 
 def read_choices(
-    table: Table, roles: Roles, declared: tuple[str, ...], choice_slots: Mapping | None
+    table: Table,
+    roles: Roles,
+    declared: tuple[str, ...],
+    choice_slots: Mapping | None,
+    no_response: str | None,
 ) -> Choices:
     column = roles.one("choice")
     slot_columns = () if "offered" in roles.keys else roles.columns.get("offered", ())
@@ -63,8 +67,10 @@ def read_choices(
             doubt_unused_choices(table, roles.used(), "choice", "one stream of outcomes")
     else:
         hinted = [key for role in PREFIXES for key in prefixed_columns(table, roles, role)]
-        known = (*declared, *named, *hinted)
+        known = (*declared, *named, *hinted, *filter(None, [no_response]))
         chosen = table.labels(column, known)
+        if no_response is not None and no_response not in chosen:
+            chosen = np.where(chosen == "", no_response, chosen)
         if not declared:
             chosen = drop_missed_codes(table, column, chosen, known)
     if column is not None and not distinct(chosen):

@@ -215,14 +215,14 @@ def _doubt_split(table: Table, roles: Roles, subject: np.ndarray) -> None:
     if (
         column is None
         or column in roles.used()
-        or not all(map(roles.is_open, ("reset", "offered")))
+        or not all(map(roles.is_open, ("reset", "offered", "cue")))
     ):
         return
     if pd.Series(table.text(column)).groupby(subject).nunique().max() > 1:
         table.doubts.append(
             f"Column {column!r} is not used, so its conditions share their options. If they come "
-            "in blocks, name it as `reset`; if they are interleaved, give each condition's "
-            "options their own labels and use `offered`; reset=False keeps it as it is."
+            "in blocks, name it as `reset`; if they are interleaved, name it as `cue`; cue=False "
+            "keeps it as it is."
         )
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from hafvf_pymc._util.labels import listed
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.table import Table
+from hafvf_pymc.tables.meaning.implied import net_outcomes
 from hafvf_pymc.tables.meaning.options import Choices
 from hafvf_pymc.tables.meaning.roles import Roles, prefixed_columns
 from hafvf_pymc.tables.meaning.suspects import doubt_numeric_codes
@@ -38,7 +39,7 @@ def read_offered(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
 
 def read_outcomes(table: Table, roles: Roles, choices: Choices) -> np.ndarray:
     columns = roles.columns.get("outcome", ())
-    if "outcome" in roles.keys or len(columns) > 1:
+    if "outcome" in roles.keys or (len(columns) > 1 and not roles.net):
         outcomes = _read_wide(table, roles, "outcome", choices)
     else:
         shown = _detect(table, roles, "outcome", choices, _paying(choices))
@@ -159,7 +160,8 @@ def _read_wide(table: Table, roles: Roles, role: str, choices: Choices) -> np.nd
         raise InputError(
             f"`{role}` as a list needs one column for each column listed in `offered`, in a "
             'one-stage task. Otherwise map options to columns, as in {"A": "a", "B": "b"}. '
-            "If only the chosen option's column was shown, give them as `payoffs`, not `outcome`."
+            "If only the chosen option's column was shown, give them as `payoffs`, not `outcome`. "
+            'Gains and losses go as in outcome={"gain": "won", "loss": "lost"}.'
         )
     values = _spread(table, {}, choices)
     for column, slot in zip(roles.columns[role], choices.slots, strict=True):
@@ -179,7 +181,8 @@ def _add_received(
                 "none of them. Name the column of choices, or give one outcome column per option."
             )
         paid = np.zeros(len(table), int)
-    values = _numbers(table, column, paid >= 0)
+    made = paid >= 0
+    values = net_outcomes(table, roles, made) if roles.net else _numbers(table, column, made)
     shown = outcomes[np.arange(len(table)), paid]
     table.refuse(
         column,

@@ -11,7 +11,7 @@ from hafvf_pymc.tables.cells.table import Table
 
 ROLES = (
     *("subject", "choice", "outcome", "trial", "reset", "rt", "report"),
-    *("offered", "payoffs", "state", "second_choice"),
+    *("offered", "payoffs", "state", "second_choice", "cue", "features"),
 )
 # The plain name wins; then come hBayesDM's, HDDM's and BIDS's.
 KNOWN_NAMES = {
@@ -25,7 +25,7 @@ KNOWN_NAMES = {
     "second_choice": ("second_choice",),
 }
 PREFIXES = {"offered": "offered", "outcome": "outcome", "payoffs": "payoff"}
-_SEVERAL = ("subject", "trial", "reset", "offered", "outcome", "payoffs")
+_SEVERAL = ("subject", "trial", "reset", "offered", "outcome", "payoffs", "cue")
 _KEYED = ("reset", "offered", "outcome", "payoffs")
 # A column that is likelier to play the role than one found by another toolbox's name for it.
 _RIVALS = {"choice": r"chosen.*|action|deck|arm", "outcome": r"rewards?|points|payoff|win|won"}
@@ -39,6 +39,7 @@ class Roles:
     keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
     detected: list[str] = field(default_factory=list)
     declined: set[str] = field(default_factory=set)
+    net: bool = False  # whether `outcome` is a column of gains and one of losses
 
     def one(self, role: str) -> str | None:
         return self.columns[role][0] if role in self.columns else None
@@ -171,7 +172,7 @@ def _pair_stages(table: Table, roles: Roles, second_options: Any) -> None:
 
 def refuse_double_use(roles: Roles) -> None:
     seen: dict[str, str] = {}
-    for role in ("subject", "choice", "second_choice", "rt", "report", "outcome"):
+    for role in ("subject", "choice", "second_choice", "rt", "report", "outcome", "cue"):
         for column in roles.columns.get(role, ()):
             if seen.setdefault(column, role) != role:
                 raise InputError(

@@ -6,8 +6,8 @@ Formulaic's own parser is not used: it hands factors to `eval`, and expands prod
 import re
 from collections.abc import Iterable, Iterator
 
+from hafvf_pymc.core.formulas.factors import QUOTED, Factor
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.model.formulas.factors import QUOTED, Factor
 
 type Term = tuple[Factor, ...]  # empty for the intercept
 

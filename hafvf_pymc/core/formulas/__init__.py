@@ -1,0 +1,1 @@
+"""The syntax of formulas, which effects and utilities share."""
