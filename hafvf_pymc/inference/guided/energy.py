@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hafvf_pymc.inference.guided.correlation import pull_back, scaled_precision
 from hafvf_pymc.inference.guided.packing import Packed, Rows, aligned
 from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, numbers
@@ -89,25 +90,29 @@ def workspace(packed: Packed) -> np.ndarray:
 
 
 @compiled
+def log_sds(packed: Packed, common: np.ndarray) -> np.ndarray:
+    result = packed.spread_offset.copy()
+    for j in range(len(result)):
+        for c in range(len(common)):
+            result[j] += packed.spread[j, c] * common[c]
+    return result
+
+
+@compiled
 def open_given(packed: Packed, common: np.ndarray, memory: np.ndarray) -> tuple[Given, float]:
-    """Fill in what is the same for all blocks. Also returns the sum of the ln sds."""
+    """Fill in what is the same for all blocks. Also returns ln √|covariance|."""
     d, n, cells = len(packed.spread), packed.shape.inputs, aligned_cells(memory)
     precision = after(cells, len(common))
     root = after(precision, d * d + n)
     mean = after(root, 2 * d * d)
     given = Given(cells, precision, after(precision, d * d), root, after(root, d * d), mean, after(mean, d))
-    total = 0.0
     for c in range(len(common)):
         cells[c] = spread(common[c])
-    for j in range(d):
-        log_sd = packed.spread_offset[j]
-        for c in range(len(common)):
-            log_sd += packed.spread[j, c] * common[c]
-        mean[j], total = spread(np.exp(-log_sd)), total + log_sd
+    matrix, volume = scaled_precision(packed.pairs, common, log_sds(packed, common))
     for j in range(d):
         for k in range(d):
-            precision[j * d + k] = packed.inverse_correlation[j, k] * mean[j] * mean[k]
-    return given, total
+            precision[j * d + k] = spread(matrix[j, k])
+    return given, volume
 
 
 @compiled
@@ -175,6 +180,9 @@ def common_prior(packed: Packed, index: int, value: float) -> tuple[float, float
     if packed.is_spread[index]:
         square = np.exp(2 * distance)
         return 2 * distance - square, 2 - 2 * square
+    if packed.is_correlation[index]:
+        weight = packed.width[index] ** -2
+        return -weight * np.log(np.cosh(value)), -weight * np.tanh(value)
     return -0.5 * (distance / packed.width[index]) ** 2, -distance / packed.width[index] ** 2
 
 
@@ -198,7 +206,7 @@ def log_density(
     """At a position of all z in lanes, then the common values. `locate` first finds z from values."""
     d, n, n_common, rows = len(packed.spread), packed.shape.inputs, len(packed.centre), packed.rows
     start = len(position) - n_common
-    given, log_sds = open_given(packed, position[start:], memory)
+    given, volume = open_given(packed, position[start:], memory)
     precision, inverse = given.prior_precision, given.inverse_root
     g, gap, pulled = after(given.rest, n), after(given.rest, 2 * n), after(given.rest, 3 * n)
     g_pull, lower = after(given.rest, 4 * n), after(given.rest, 5 * n)
@@ -255,15 +263,31 @@ def log_density(
             for c in range(n_common):
                 g_common[c] += g_mean * own[rows.design + j * n_common + c]
 
-    result = _lane_sum(total, 0) - packed.n_subjects * log_sds
+    result = _lane_sum(total, 0) - packed.n_subjects * volume
     for c in range(n_common):
         prior, slope = common_prior(packed, c, position[start + c])
         result, gradient[start + c] = result + prior, slope + _lane_sum(g_common, c)
-    for j in range(d):
-        total[0] = spread(0.0)
-        for k in range(d):
-            total[0] += (g_precision[j * d + k] + g_precision[k * d + j]) * precision[j * d + k]
-        by_log_sd = -_lane_sum(total, 0) - packed.n_subjects
-        for c in range(n_common):
-            gradient[start + c] += by_log_sd * packed.spread[j, c]
+    _through_precision(packed, position[start:], precision, g_precision, gradient[start:])
     return result
+
+
+@compiled
+def _through_precision(
+    packed: Packed, common: np.ndarray, precision: Cells, by_precision: Cells, gradient: np.ndarray
+) -> None:
+    """Add the slopes in the sds and correlations, those of the determinant included."""
+    d = len(packed.spread)
+    product = np.zeros((d, d))
+    for j in range(d):
+        for k in range(d):
+            both = _lane_sum(by_precision, j * d + k) + _lane_sum(by_precision, k * d + j)
+            for i in range(d):
+                product[j, i] += both * numbers(precision)[(k * d + i) * WIDTH]
+        for c in range(len(common)):
+            gradient[c] -= (product[j, j] + packed.n_subjects) * packed.spread[j, c]
+    if packed.is_correlation.any():
+        log_sd = log_sds(packed, common)
+        for j in range(d):
+            for i in range(d):
+                product[j, i] *= np.exp(log_sd[i] - log_sd[j])
+        pull_back(packed.pairs, common, product, packed.n_subjects, gradient)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hafvf_pymc.inference.guided.correlation import scaled_precision
+
 
 @dataclass(frozen=True)
 class Group:
@@ -15,8 +17,9 @@ class Group:
     offset: np.ndarray  # (column,), added to that
     spread: np.ndarray  # (own column, common): ln sd is spread @ common + spread_offset
     spread_offset: np.ndarray
-    inverse_correlation: np.ndarray  # (own column, own column)
-    # A common value is normal. But one that is a ln sd has a Weibull(2, exp(centre)) prior on sd.
+    pairs: np.ndarray  # (own column, own column): the common values that correlate them
+    # A common value is normal. But one that is a ln sd has a Weibull(2, exp(centre)) prior on sd,
+    # and one of `pairs` has a symmetric beta prior on its tanh, with both shapes 1 / (2 width²).
     centre: np.ndarray
     width: np.ndarray
 
@@ -38,6 +41,10 @@ class Group:
         return np.asarray(self.spread.any(axis=0))
 
     @property
+    def is_correlation(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.centre)), self.pairs)
+
+    @property
     def is_tied(self) -> np.ndarray:
         """For each common value, whether it reaches the likelihood directly."""
         return np.asarray(self.design[:, self.n_own :].any(axis=(0, 1)))
@@ -47,8 +54,8 @@ class Group:
 
     def precision(self, common: np.ndarray) -> np.ndarray:
         """The inverse covariance matrix of a subject's own values."""
-        scale = np.exp(-self.spread @ common - self.spread_offset)
-        return self.inverse_correlation * scale * scale[:, None]
+        log_sd = self.spread @ common + self.spread_offset
+        return scaled_precision(self.pairs, common, log_sd)[0]
 
     def marginal_sd(self) -> np.ndarray:
         """Each value's sd under the prior, (subject, column), with the group unknown."""

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from hafvf_pymc.inference.guided.correlation import scaled_precision
 from hafvf_pymc.inference.guided.energy import (
     Given,
     column_dot,
     common_prior,
     dot,
+    log_sds,
     network,
     open_block,
     open_given,
@@ -134,22 +136,18 @@ def redraw_group(
     values: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """A Gibbs sweep over the common values that no likelihood reads."""
+    """A Gibbs sweep over the means, effects and sds that no likelihood reads."""
     count, d, common = len(values), len(packed.spread), common.copy()
-    gaps, log_sd, precision = np.empty((count, d)), packed.spread_offset.copy(), np.empty((d, d))
+    gaps = np.empty((count, d))
+    precision = scaled_precision(packed.pairs, common, log_sds(packed, common))[0]
     for j in range(d):
-        for c in range(len(common)):
-            log_sd[j] += packed.spread[j, c] * common[c]
         for i in range(count):
             gaps[i, j] = values[i, j] - packed.offset[j]
             for c in range(len(common)):
                 gaps[i, j] -= design[i, j, c] * common[c]
-    for j in range(d):
-        for k in range(d):
-            precision[j, k] = packed.inverse_correlation[j, k] * np.exp(-log_sd[j] - log_sd[k])
 
     for c in range(len(common)):
-        if is_tied[c] or packed.is_spread[c]:
+        if is_tied[c] or packed.is_spread[c] or packed.is_correlation[c]:
             continue
         curvature, slope = packed.width[c] ** -2, common_prior(packed, c, common[c])[1]
         for i in range(count):
@@ -169,9 +167,8 @@ def redraw_group(
                 continue
             square = cross = 0.0  # of the deviations in sds: this column's, and with the others
             for k in range(d):
-                scale = packed.inverse_correlation[j, k] * np.exp(-log_sd[j] - log_sd[k])
                 for i in range(count):
-                    term = scale * gaps[i, j] * gaps[i, k]
+                    term = precision[j, k] * gaps[i, j] * gaps[i, k]
                     square, cross = square + term * (k == j), cross + term * (k != j)
             change, now = 0.0, -np.inf
             for attempt in range(10):
@@ -181,5 +178,7 @@ def redraw_group(
                 new -= shrink * (0.5 * square * shrink + cross)
                 if new - now > -rng.standard_exponential():
                     change, now = tried, new
-            common[c], log_sd[j] = common[c] + change, log_sd[j] + change
+            common[c] += change
+            for i in range(count):  # as good as a new precision
+                gaps[i, j] *= np.exp(-change)
     return common

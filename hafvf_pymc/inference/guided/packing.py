@@ -34,10 +34,11 @@ class Packed(NamedTuple):
     offset: np.ndarray
     spread: np.ndarray
     spread_offset: np.ndarray
-    inverse_correlation: np.ndarray
+    pairs: np.ndarray
     centre: np.ndarray
     width: np.ndarray
     is_spread: np.ndarray
+    is_correlation: np.ndarray
 
 
 def pack(
@@ -64,10 +65,11 @@ def pack(
         group.offset,
         group.spread,
         group.spread_offset,
-        group.inverse_correlation,
+        group.pairs,
         group.centre,
         group.width,
         group.is_spread,
+        group.is_correlation,
     )
 
 

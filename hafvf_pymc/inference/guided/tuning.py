@@ -79,7 +79,8 @@ def _caps(shortfall: np.ndarray) -> np.ndarray:
 def _pinned_curvature(group: Group, common: np.ndarray) -> np.ndarray:
     precision = np.mean([group.precision(each) for each in common], axis=0)
     design = group.design[:, : group.n_own]
-    return design.mT @ precision @ design + 2 * group.spread.T @ group.spread
+    spreads = 2 * group.spread.T @ group.spread + np.diag(group.is_correlation)
+    return design.mT @ precision @ design + spreads
 
 
 def _fit_scales(
