@@ -1,0 +1,127 @@
+"""The default sampler draws from the exact posterior, whatever its surrogates get wrong."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from small_posteriors import alone, cliff_and_modes, hierarchy, sample
+
+from hafvf_pymc.inference.guided.correlation import factors
+from hafvf_pymc.inference.guided.trajectory import transition
+from hafvf_pymc.summary import convergence
+
+pytestmark = pytest.mark.xdist_group("delta")
+
+
+def assert_mean(draws, expected):
+    """Within four Monte Carlo errors, which must themselves be small."""
+    draws = draws.astype(float)
+    effective = convergence(draws[None])["ess_bulk"].item()
+    assert effective > 200
+    assert draws.mean() == pytest.approx(expected, abs=4 * draws.std() / np.sqrt(effective))
+
+
+def test_a_cliff_and_two_unequal_modes_against_quadrature():
+    centres = np.array([0.0, 0.4, -0.3])
+    found = sample(hierarchy(3), lambda v: cliff_and_modes(v[:, 0], centres), draws=1500).history()
+
+    x, means, sds = np.linspace(-4, 4, 1601), np.linspace(-4, 4, 101), np.linspace(0.02, 3.5, 117)
+    given_group = stats.norm.pdf(x, means[:, None, None], sds[:, None])
+    likelihood = np.exp(cliff_and_modes(x[:, None], centres))
+    marginal = given_group @ likelihood
+    weight = marginal.prod(axis=-1) * stats.norm.pdf(means)[:, None] * stats.weibull_min.pdf(sds, 2)
+    weight /= weight.sum()
+    assert_mean(found.common[..., 0], weight.sum(axis=1) @ means)
+    assert_mean(found.common[..., 0] ** 2, weight.sum(axis=1) @ means**2)
+    assert_mean(np.exp(found.common[..., 1]), weight.sum(axis=0) @ sds)
+    for subject, centre in enumerate(centres):
+        others = weight / np.maximum(marginal[..., subject], 1e-300)
+        density = np.einsum("ms,msx->x", others, given_group) * likelihood[:, subject]
+        for edge in (centre - 1, centre + 0.8, centre + 1.2):
+            assert_mean(found.values[:, :, subject, 0] > edge, density[x > edge].sum())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_high_narrow_mode_does_not_hide_the_wide_one_with_most_of_the_mass(seed):
+    def likelihood(values):
+        wide = np.log(0.9) + stats.norm.logpdf(values, 1.0, 1.0).sum(axis=1)
+        narrow = np.log(0.1) + stats.norm.logpdf(values, -1.0, 0.15).sum(axis=1)
+        return np.logaddexp(wide, narrow) - stats.norm.logpdf(values, 0, 1.5).sum(axis=1)
+
+    values = sample(alone(4, 1.5), likelihood, seed).history().values[:, :, 0]
+    assert (abs(values + 1).max(axis=-1) > 0.6).mean() > 0.85
+
+
+def test_chains_that_share_their_tuning_can_still_disagree():
+    """No subject can leave its mode alone, and no trajectory gets from one to the other."""
+
+    def likelihood(values):
+        return -0.5 * ((abs(values[:, 1]) - 1) / 0.02) ** 2 - 0.5 * values[:, 0] ** 2
+
+    sampler = sample(hierarchy(1, tied=1), likelihood, draws=100)
+    sides = np.sign(sampler.history().common[..., 2]).mean(axis=1)
+    assert set(sides) == {-1, 1} and sampler.r_hat > 1.5
+
+
+def test_a_correlation_against_importance_sampling():
+    rng = np.random.default_rng(0)
+    seen = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 12)
+    group = hierarchy(12, own=2, correlated=True)
+    found = sample(group, lambda v: stats.norm.logpdf(seen, v, 0.4).sum(axis=1)).history()
+
+    count = 400_000
+    mean, sd = rng.normal(size=(2, count, 1)), rng.weibull(2, (2, count, 1))
+    r, total = 2 * rng.beta(2, 2, (count, 1)) - 1, np.hypot(sd, 0.4)
+    z, rho = (seen.T[:, None] - mean) / total, r * sd.prod(axis=0) / total.prod(axis=0)
+    second = stats.norm.logpdf(z[1], rho * z[0], np.sqrt(1 - rho**2))
+    weight = special.softmax((second - 0.5 * z[0] ** 2 - np.log(total).sum(axis=0)).sum(axis=1))
+    assert_mean(np.tanh(found.common[..., 4]), weight @ r[:, 0])
+    assert_mean(np.exp(found.common[..., 2]), weight @ sd[0, :, 0])
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    """Moves for a full covariance matrix and a tied value, from one set of simulated data."""
+    group, seen = hierarchy(5, own=3, tied=1, correlated=True), np.zeros((5, 3))
+    return sample(group, lambda values: thresholded(values, seen), draws=10)
+
+
+def expected_of(values):
+    return 0.5 * values[:, :3] + (values[:, :1] > 0.3) + 0.3 * values[:, 3:]
+
+
+def thresholded(values, seen):
+    return -0.5 * ((seen - expected_of(values)) ** 2).sum(axis=1)
+
+
+def test_calibration_with_surrogates_of_other_data(tuned):
+    """New data after each iteration make the prior the chain's distribution (Geweke 2004)."""
+    chain, moves, rng, draws = tuned.chains[0], tuned.moves, np.random.default_rng(0), []
+    moves.often_refused, moves.repeats, moves.rough = True, 2, (0, 1, 2, 3, 4)
+    for _ in range(12_000):
+        seen = rng.normal(expected_of(chain.values))
+        chain.log_likelihood, chain.shortfall = thresholded(chain.values, seen), None
+        chain.advance(moves, lambda values, only=(), seen=seen: thresholded(values, seen), 10**9)
+        root = factors(moves.group.pairs, chain.common)[0]
+        correlations = (root @ root.T)[np.tril_indices(3, -1)]
+        gaps = (chain.values[0, :3] - chain.common[:3]) / np.exp(chain.common[3:6])
+        normal = [*chain.common[[0, 1, 2, 6]], *np.linalg.solve(root, gaps)]
+        draws.append([*normal, *np.exp(chain.common[3:6]), *correlations])
+    normal, sds, correlations = np.split(np.array(draws).T, [7, 10])
+    lkj = stats.beta(2.5, 2.5, -1, 2)
+    for ranks in (*stats.norm.cdf(normal), *stats.weibull_min.cdf(sds, 2), *lkj.cdf(correlations)):
+        assert_mean(ranks[None], 1 / 2)
+        assert_mean((ranks[None] - 0.5) ** 2, 1 / 12)
+
+
+def test_small_steps_conserve_the_energy(tuned):
+    """They would not with a wrong gradient, which the other tests would feel only as slowness."""
+    moves, chain = tuned.moves, tuned.chains[1]
+    mobilities, stretch = np.array([1.0, 0.0, 0.5, 1.0, 1.0]), 0.3 * np.eye(len(chain.common))
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        _, values, _, statistics, *_ = transition(
+            moves.packed, chain.common, chain.values, mobilities, stretch, 0.002, 9, rng
+        )
+        assert statistics[0] > 200 and statistics[4] > 0.9999
+        assert_allclose(values[1, :3], chain.values[1, :3], rtol=0, atol=0)

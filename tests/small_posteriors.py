@@ -1,0 +1,56 @@
+"""Hierarchies whose likelihood is a NumPy function, so that their posterior can be had otherwise."""
+
+import numpy as np
+
+
+from hafvf_pymc.inference.guided.driver import drive
+from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.sampler import Sampler, Target
+
+
+def hierarchy(subjects, own=1, tied=0, correlated=False):
+    """The common values are the means, the ln sds, the tied values, and the correlations."""
+    pairs, below = np.full((own, own), -1), np.tril_indices(own if correlated else 0, -1)
+    size = 2 * own + tied + len(below[0])
+    pairs[below] = np.arange(2 * own + tied, size)
+    design = np.eye(size)[[*range(own), *range(2 * own, 2 * own + tied)]]
+    width = np.ones(size)
+    width[own : 2 * own], width[pairs[below]] = 0.64, (2 + own - below[1]) ** -0.5  # LKJ(2)
+    return Group(
+        np.repeat(design[None], subjects, axis=0),
+        np.zeros(own + tied),
+        np.eye(size)[own : 2 * own],
+        np.zeros(own),
+        pairs,
+        np.zeros(size),
+        width,
+    )
+
+
+def alone(columns, sd):
+    """One subject with a normal prior, and no group."""
+    nothing, pairs = np.zeros(0), np.full((columns, columns), -1)
+    design, spread = np.zeros((1, columns, 0)), np.zeros((columns, 0))
+    log_sd = np.full(columns, np.log(sd))
+    return Group(design, np.zeros(columns), spread, log_sd, pairs, nothing, nothing)
+
+
+def target(group, likelihood):
+    return Target(group, lambda values, only=(): likelihood(values), lambda _: True)
+
+
+def sample(group, likelihood, seed=1, draws=None, cores=1):
+    sampler = Sampler.start(seed, 4, 200, draws, 0.85)
+    drive(sampler, target(group, likelihood), cores, lambda: None)
+    return sampler
+
+
+def cliff_and_modes(x, centre):
+    """A narrow and a wide mode, and a drop of 4 nats across the wide one."""
+    narrow, wide = normal(x, centre - 1.5, 0.06), normal(x, centre + 1, 0.5)
+    return np.logaddexp(narrow, wide + 0.5) - 4.0 * (x > centre + 1.2)
+
+
+def normal(x, mean, sd):
+    """The log-density, up to a constant. SciPy's would take longer than the sampler."""
+    return -0.5 * ((x - mean) / sd) ** 2 - np.log(sd)
