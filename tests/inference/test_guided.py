@@ -8,7 +8,7 @@ from small_posteriors import alone, cliff_and_modes, hierarchy, sample
 
 from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.trajectory import transition
-from hafvf_pymc.summary import convergence
+from hafvf_pymc.posterior.summary import convergence
 
 pytestmark = pytest.mark.xdist_group("delta")
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hafvf_pymc.errors import CheckpointError, FitWarning
-from hafvf_pymc.files import atomic_write
+from hafvf_pymc._util.files import atomic_write
 from hafvf_pymc.inference.guided.chain import Chain, Moves
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration

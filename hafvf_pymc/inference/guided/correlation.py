@@ -7,7 +7,7 @@ the index of that common value, or −1 for two columns that are independent.
 
 import numpy as np
 
-from hafvf_pymc.kernel.lanes import compiled
+from hafvf_pymc.simd.lanes import compiled
 
 
 @compiled

@@ -58,19 +58,35 @@ def _log_mixture(rows: Rows, own: Cells, d: int, x: Cells, gap: Cells) -> Lanes:
 
 @compiled
 def _propose(
-    rows: Rows, own: Cells, given: Given, d: int, x: Cells, new: Cells, rng: np.random.Generator
+    rows: Rows,
+    own: Cells,
+    given: Given,
+    d: int,
+    x: Cells,
+    new: Cells,
+    plan: np.ndarray,
+    rng: np.random.Generator,
 ) -> Lanes:
-    """Fill the own values of `new`, and return ln q(x | new) − ln q(new | x)."""
+    """Fill the own values of `new`, and return ln q(x | new) − ln q(new | x).
+
+    All lanes follow one `plan` of three uniform numbers, so the step is reversible for any plan.
+    """
     noise, z = given.rest, after(given.rest, d)
     for i in range(d * WIDTH):
         numbers(noise)[i] = rng.standard_normal()
-    kind, size, k = rng.random(), rng.random(), int(rng.random() * COMPONENTS)
-    root = after(own, rows.roots + k * d * d)
+    kind, size = plan[0], plan[1]
     if kind < _JUMP_SHARE:
-        for j in range(d):
-            new[j] = own[rows.means + k * d + j] + dot(after(root, j * d), noise, j + 1)
+        for lane in range(WIDTH):
+            k = int(rng.random() * COMPONENTS)
+            for j in range(d):
+                value = numbers(own)[(rows.means + k * d + j) * WIDTH + lane]
+                for i in range(j + 1):
+                    entry = numbers(own)[(rows.roots + (k * d + j) * d + i) * WIDTH + lane]
+                    value += entry * numbers(noise)[i * WIDTH + lane]
+                numbers(new)[j * WIDTH + lane] = value
         return _log_mixture(rows, own, d, x, z) - _log_mixture(rows, own, d, new, z)
     if kind < _JUMP_SHARE + _WALK_SHARE:
+        root = after(own, rows.roots + int(plan[2] * COMPONENTS) * d * d)
         for j in range(d):
             new[j] = x[j] + 0.1**size * dot(after(root, j * d), noise, j + 1)
         return spread(0.0)
@@ -105,14 +121,20 @@ def propose_subjects(
     given, ratios, surrogate = open_given(packed, common, memory)[0], aligned(blocks), aligned(blocks)
     new, threshold = after(given.rest, 2 * n), after(given.rest, 3 * n)
     scratch = after(threshold, 1)
+    # Subjects are accepted one by one, so the steps must be reversible given all that they share.
+    # They are if the plans read the same backwards.
+    plans = np.empty((steps, 3))
+    for step in range((steps + 1) // 2):
+        for i in range(3):
+            plans[step, i] = plans[steps - 1 - step, i] = rng.random()
     for block in range(blocks):
         x = after(aligned_cells(lanes), block * n)
         own = open_block(packed, block, given, x)[0]
         copy(x, new, n)
         prior = _log_prior(given, d, x, scratch)
         first = value = network(packed.shape, own, x, None, scratch)
-        for _ in range(steps):
-            ratio = _propose(rows, own, given, d, x, new, rng)
+        for step in range(steps):
+            ratio = _propose(rows, own, given, d, x, new, plans[step], rng)
             new_prior = _log_prior(given, d, new, scratch)
             new_value = network(packed.shape, own, new, None, scratch)
             for lane in range(WIDTH):
