@@ -22,7 +22,7 @@ ALPHA0 = Parameter(
     "alpha0",
     3.0,
     between=0.5,
-    bounds=(1.6, 6.0),
+    bounds=(1.6, 200.0),
     domain=POSITIVE,
     description="how sure the prior is of the outcomes' variance",
 )
@@ -34,7 +34,6 @@ BETA0 = Parameter(
     log=True,
     domain=POSITIVE,
     unit="variance",
-    # Expecting far less than these outcomes' own variance puts a cliff in the likelihood.
-    if_binary=(("median", 3.5), ("bounds", (1.5, math.inf))),
+    if_binary=(("median", 3.5), ("width", 0.7), ("between", 0.35), ("bounds", (0.002, math.inf))),
     description="scale of the prior on the outcomes' variance",
 )
