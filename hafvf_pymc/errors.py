@@ -5,6 +5,10 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the fix."""
 
 
+class CheckpointError(InputError):
+    """A fit cannot go on from this checkpoint, which is another fit's or is damaged."""
+
+
 class DataWarning(UserWarning):
     """The data were read, but something in them looks unintended."""
 

@@ -1,7 +1,6 @@
-"""Hierarchies whose likelihood is a NumPy function, so that their posterior can be had otherwise."""
+"""Hierarchies with a NumPy function for a likelihood, whose posterior can be had otherwise."""
 
 import numpy as np
-
 
 from hafvf_pymc.inference.guided.driver import drive
 from hafvf_pymc.inference.guided.group import Group

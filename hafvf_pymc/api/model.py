@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import pymc as pm
@@ -83,24 +84,51 @@ class Model(ModelSpec):
         cores: int | None = None,
         random_seed: int | None = None,
         method: Literal["nuts", "map", "laplace"] = "nuts",
-        sampler: Literal["nutpie", "pymc"] = "nutpie",
+        sampler: Literal["auto", "nutpie", "pymc"] = "auto",
         target_accept: float = 0.85,
         progressbar: bool = True,
+        checkpoint: str | Path | None = None,
     ) -> Fit[Self]:
         """Estimate the posterior, and warn if the result should not be trusted.
 
-        Args:
-            draws: kept from each chain. By default as many as R-hat and ESS call for, from 400 to
-                2000; or 1000 with another sampler or method.
-            tune: the tuning steps before them.
-            cores: all by default. Those beyond the number of chains share out the subjects.
-            random_seed: reproduces the fit. One is drawn and recorded if none is given.
-            method: "map" and "laplace" give an approximate first look in seconds.
-            sampler: whose NUTS to run.
-            target_accept: higher gives smaller steps, and fewer divergences. If too many occur and
-                `draws` is not given, the chains tune again at 0.95.
+        Ctrl-C returns the draws made so far. Whatever you have added to `model.pymc`, such as a
+        `pm.Potential`, is taken into account. docs/sampling.md has the details.
 
-        Ctrl-C returns the draws made so far.
+        Parameters
+        ----------
+        draws : int, optional
+            Kept from each chain. By default as many as R-hat and ESS call for, from 400 to 2000;
+            or 1000 with `sampler="pymc"` or another method.
+        tune : int
+            The warm-up steps before them. The default sampler takes more if the study needs them.
+        chains : int
+            The number of chains.
+        cores : int, optional
+            All by default. Those beyond the number of chains share out the subjects.
+        random_seed : int, optional
+            Reproduces the fit. One is drawn and recorded if none is given.
+        method : {"nuts", "map", "laplace"}
+            The last two give an approximate first look in seconds.
+        sampler : {"auto", "nutpie", "pymc"}
+            "auto" combines NUTS with moves of single subjects, which cross cliffs and modes. The
+            others are NUTS alone, as those libraries run it.
+        target_accept : float
+            Higher gives smaller steps, and fewer divergences. If too many occur and `draws` is
+            not given, it is raised and the chains tune again.
+        progressbar : bool
+            Whether to show the progress, with the present R-hat and the time left.
+        checkpoint : path, optional
+            A file to save the sampler's state in about every minute. If it exists, the fit goes on
+            from it, to the draws that it would have had without the break.
+
+        Returns
+        -------
+        Fit
+            The draws, with their summaries, checks and figures.
+
+        Examples
+        --------
+        >>> fit = model.fit(random_seed=1, checkpoint="fit.npz")  # doctest: +SKIP
         """
         settings = Settings.checked(
             draws=draws,
@@ -112,6 +140,7 @@ class Model(ModelSpec):
             sampler=sampler,
             target_accept=target_accept,
             progressbar=progressbar,
+            checkpoint=checkpoint,
         )
         fit = Fit(self, run(self, settings))
         if not fit.approximate and (problems := sampling_problems(fit)):

@@ -1,6 +1,7 @@
 """Rank models by LOO: saved fits, or several analyses of one table."""
 
 import argparse
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -95,7 +96,11 @@ def _fit_each(args: argparse.Namespace) -> dict[str, "Fit"]:
     refuse_mixed("explains", kinds, "Use one kind of response for all.")
     matching_order({name: responses(model) for name, model in models.items()})
     fits = {}
-    for name, model in models.items():
-        console.note(f"{name}: {model.headline()}")
-        fits[name] = results.sample(model, analyses[name].sampling, folders[name], args.overwrite)
+    with ExitStack() as stack:  # finished fits keep their checkpoints until the last has ended
+        for folder in folders.values():
+            stack.enter_context(results.occupied(folder))
+        for name, model in models.items():
+            console.note(f"{name}: {model.headline()}")
+            settings = analyses[name].sampling
+            fits[name] = results.sample(model, settings, folders[name], args.overwrite)
     return fits

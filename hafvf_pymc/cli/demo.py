@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> int:
     table = _simulate(setup)
     model = Model.from_spec(setup.model(hv.read_trials(table)))
     settings = {"random_seed": SEED} | options.sampling(args)
-    fit = results.sample(model, settings, folder, args.overwrite)
+    with results.occupied(folder):
+        fit = results.sample(model, settings, folder, args.overwrite)
+        written = folder is None or results.write_all(fit, folder, args, show=False)
 
     print("\nThe group's medians, with 90% intervals, and how well each subject is recovered:")
     console.show(_true_against_estimated(fit, table))
@@ -53,8 +55,7 @@ def run(args: argparse.Namespace) -> int:
         print(
             "`hafvf demo --out DIR` also writes a report; `hafvf check FILE` reads your own data."
         )
-        return 0
-    return 0 if results.write_all(fit, folder, args, show=False) else console.FAILED
+    return 0 if written else console.FAILED
 
 
 def _simulate(setup: "Setup") -> "pd.DataFrame":

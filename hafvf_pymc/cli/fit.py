@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
 
     print(model.headline(), end="\n\n", flush=True)
-    fit = results.sample(model, analysis.sampling, folder, args.overwrite)
-    written = results.write_all(fit, folder, args)
+    with results.occupied(folder):
+        fit = results.sample(model, analysis.sampling, folder, args.overwrite)
+        written = results.write_all(fit, folder, args)
     return 0 if written else console.FAILED

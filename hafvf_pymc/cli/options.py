@@ -165,7 +165,9 @@ def add_sampling(
     group.add_argument(
         "--method", choices=("nuts", "map", "laplace"), help="the last two are a first look"
     )
-    group.add_argument("--sampler", choices=("nutpie", "pymc"), help="whose NUTS to run")
+    group.add_argument(
+        "--sampler", choices=("auto", "nutpie", "pymc"), help="the last two are plain NUTS"
+    )
     group.add_argument("--quiet", action="store_true", help="show no progress")
 
 

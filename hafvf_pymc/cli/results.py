@@ -1,57 +1,102 @@
 """A fit's folder. The draws are saved first, as all else can be made again from them."""
 
 import argparse
-import signal
 import tempfile
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hafvf_pymc._util.files import atomic_write, check_writable
+from hafvf_pymc._util.signals import uninterrupted
 from hafvf_pymc.cli import console
-from hafvf_pymc.errors import FitWarning, InputError
+from hafvf_pymc.errors import CheckpointError, FitWarning, InputError
 
 if TYPE_CHECKING:
     from hafvf_pymc.api.fit import Fit
     from hafvf_pymc.api.model import Model
 
-FIT = "fit.nc"
+FIT, CHECKPOINT, _LOCK = "fit.nc", "checkpoint.npz", ".lock"
 DERIVED = ("summary.csv", "subjects.csv", "diagnostics.txt", "trajectories.csv", "report.html")
 
 
 def check_folder(path: str | Path, overwrite: bool) -> Path:
     """Refuse, before sampling, a folder in which any result could not be written."""
+    unfinished = Path(path, CHECKPOINT).expanduser().is_file()
     for name in (FIT, *DERIVED):
-        check_writable(Path(path, name), overwrite)
+        check_writable(Path(path, name), overwrite or unfinished)
     return Path(path).expanduser()
+
+
+@contextmanager
+def occupied(folder: Path | None) -> Iterator[None]:
+    """Keep other commands out. If the block ends well, its checkpoint is no longer needed."""
+    if folder is None:
+        yield
+        return
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another fit is running in {folder}. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        yield
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+        with suppress(OSError):  # Windows keeps an open file
+            (folder / _LOCK).unlink()
 
 
 def sample(
     model: "Model", settings: Mapping[str, Any], folder: Path | None, overwrite: bool
 ) -> "Fit":
     """Fit the model and save it. After Ctrl-C, save the draws so far and pass the interrupt on."""
+    chosen = (settings.get("method", "nuts"), settings.get("sampler", "auto"))
+    own = folder / CHECKPOINT if folder and "checkpoint" not in settings else None
+    if own and chosen == ("nuts", "auto"):
+        settings = {**settings, "checkpoint": own}
+    elif own and own.exists() and not overwrite:
+        raise InputError(
+            f"{folder} holds an unfinished fit by the default sampler. Repeat its command to "
+            "finish it, choose another --out, or replace it with --overwrite."
+        )
+    if folder is not None:  # another command may have finished since the first look
+        check_folder(folder, overwrite)
+    resuming = own is not None and own.exists()
+    onward = " The same command goes on from where it stopped." * ("checkpoint" in settings)
     try:
-        with warnings.catch_warnings():
-            # The commands print the whole diagnosis instead.
-            warnings.filterwarnings("ignore", "This fit should not be trusted", FitWarning)
-            fit = model.fit(**settings)
+        fit = _fit(model, settings, own if overwrite else None)
     except KeyboardInterrupt:
-        raise KeyboardInterrupt("There were no draws yet, so this fit was not saved.") from None
+        raise KeyboardInterrupt(f"There were no draws to save yet.{onward}") from None
     if folder is not None:
-        with _uninterrupted():
-            _save(fit, folder, overwrite)
+        with uninterrupted():
+            _save(fit, folder, overwrite or resuming)
     if fit.run["interrupted"]:
         size = fit.idata["posterior"].sizes
         kept = f"The draws so far ({size['chain']} chains of {size['draw']})"
         raise KeyboardInterrupt(
-            f"{kept} are saved in {folder / FIT}. `hafvf report {folder}` shows them."
+            f"{kept} are saved in {folder / FIT}. `hafvf report {folder}` shows them.{onward}"
             if folder
             else f"{kept} were not saved, as no --out was given."
         )
     return fit
+
+
+def _fit(model: "Model", settings: Mapping[str, Any], replaceable: Path | None) -> "Fit":
+    with warnings.catch_warnings():
+        # The commands print the whole diagnosis instead.
+        warnings.filterwarnings("ignore", "This fit should not be trusted", FitWarning)
+        try:
+            return model.fit(**settings)
+        except CheckpointError:
+            if replaceable is None:
+                raise
+            replaceable.unlink()
+            return model.fit(**settings)
 
 
 def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool = True) -> bool:
@@ -113,16 +158,3 @@ def _save(fit: "Fit", folder: Path, overwrite: bool) -> None:
     if overwrite:  # an earlier fit's tables must not pass for this one's
         for name in DERIVED:
             (folder / name).unlink(missing_ok=True)
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """People press Ctrl-C twice."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -1,6 +1,5 @@
 """Compiling PyTensor graphs into Numba functions that threads can share."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,14 +8,14 @@ import numpy as np
 import pytensor
 from pytensor.compile.mode import get_mode
 
-_one_at_a_time = threading.RLock()
+from hafvf_pymc._util.threads import exclusive
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
     # With fast math, fresh code rounds otherwise than the same code loaded from the cache, so a
     # seed would not reproduce the first fit on a machine.
-    with _one_at_a_time, pytensor.config.change_flags(numba__fastmath=False):
+    with exclusive(), pytensor.config.change_flags(numba__fastmath=False):
         yield
 
 

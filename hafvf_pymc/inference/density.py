@@ -5,11 +5,10 @@ releases the GIL, so threads can run chains or shares of the subjects side by si
 """
 
 import math
-import threading
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pytensor
@@ -20,6 +19,7 @@ from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_gr
 
 from hafvf_pymc._util.eager import EAGER, Arrays
 from hafvf_pymc.inference.compiler import compiling, jit, static_shape
+from hafvf_pymc.inference.settings import available_cores
 from hafvf_pymc.model.graph import build_pymc_model, model_data
 from hafvf_pymc.model.spec import ModelSpec
 
@@ -47,7 +47,14 @@ class Density:
         shares = np.array_split(np.arange(n_subjects), min(threads, n_subjects))
         self._shares = [model_data(model, share) for share in shares if len(shares) > 1]
         self._prior = model_data(model, np.arange(0)) if self._shares else {}
-        self._pool = threading.local()
+        # Threads start when they are needed, so each chain can have as many as there are shares.
+        self._pool = ThreadPoolExecutor(max(available_cores(), threads))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
 
     @property
     def size(self) -> int:
@@ -57,9 +64,7 @@ class Density:
         x = np.array(x, dtype=float)
         if not self._shares:
             return self._evaluate(x, self.data)
-        if not hasattr(self._pool, "workers"):
-            self._pool.workers = ThreadPoolExecutor(len(self._shares))
-        running = [self._pool.workers.submit(self._evaluate, x, share) for share in self._shares]
+        running = [self._pool.submit(self._evaluate, x, share) for share in self._shares]
         # Each share counts the prior, which belongs in the sum once.
         logp, gradient = (-(len(running) - 1) * part for part in self._evaluate(x, self._prior))
         for future in running:
@@ -95,7 +100,7 @@ def _compile_once(model: ModelSpec, data: Arrays) -> _Compiled:
     tiers = model.hierarchy.values()
     terms = [(tier.design.terms, tier.design.within_terms) for tier in tiers if tier.design]
     priors = [tier.parameter for tier in tiers]
-    form = (type(model.learner), type(model.response))
+    form = (type(model.learner), type(model.learner.stage_learner), type(model.response))
     design = (model.hierarchy.effects, terms, len(model.trials.subjects))
     key = (form, repr((model.agent, priors, *design)))
     if any(prior.distribution for prior in priors):  # their bounds are in the user's units

@@ -29,6 +29,8 @@ def fit_normal(points: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.n
     return np.concatenate([precision, -rest[..., 1:]], axis=-1), rest[..., 0]
 
 
-def of_eigenvalues(matrices: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def of_eigenvalues(
+    matrices: np.ndarray, function: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     values, axes = np.linalg.eigh(matrices)
     return (axes * function(values)[..., None, :]) @ axes.mT

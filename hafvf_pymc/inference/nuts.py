@@ -1,7 +1,6 @@
 """NUTS by nutpie: pilot runs, the rest of the tuning, and draws until the chains converge."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,11 +9,8 @@ from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.pilots import SHARES, Pilots
 from hafvf_pymc.inference.progress import Progress
-from hafvf_pymc.inference.settings import Settings
+from hafvf_pymc.inference.settings import Result, Settings
 from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE
-
-# ArviZ's groups, and the entries of `Fit.run` that say how the run departed from its settings.
-type Result = tuple[dict[str, xr.Dataset], dict[str, Any]]
 
 _SHORTEST_TUNING = 60  # with less, the step size needs all of it
 _EARLY_LOOKS = (100, 200)  # for divergences

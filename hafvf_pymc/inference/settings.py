@@ -1,18 +1,26 @@
 """The options of `Model.fit`, checked and with their defaults filled in."""
 
-import os
 import secrets
 import sys
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
+import loky
+import xarray as xr
+
 from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc._util.files import check_writable
 from hafvf_pymc.errors import InputError
+
+# ArviZ's groups, and the entries of `Fit.run` that say how the run departed from its settings.
+type Result = tuple[dict[str, xr.Dataset], dict[str, Any]]
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within a container's quota, and the cores that a cluster has given the job."""
+    return int(loky.cpu_count())
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,8 @@ class Settings:
     sampler: str
     target_accept: float
     progressbar: bool
+    checkpoint: Path | None = None
+    seed_was_given: bool = True
 
     @classmethod
     def checked(cls, *, cores: int | None, random_seed: int | None, **given: Any) -> "Settings":
@@ -37,12 +47,21 @@ class Settings:
         if not (isinstance(accept := given["target_accept"], Real) and 0 < float(accept) < 1):
             raise InputError(f"target_accept is {accept!r}. Give one like 0.9.")
         check_choice("method", given["method"], ("nuts", "map", "laplace"))
-        check_choice("sampler", given["sampler"], ("nutpie", "pymc"))
-        return cls(**given)
+        check_choice("sampler", given["sampler"], ("auto", "nutpie", "pymc"))
+        if (path := given.get("checkpoint")) is not None:
+            if not isinstance(path, str | Path):
+                raise InputError(f"checkpoint is {path!r}. Give the path of a file.")
+            if (given["method"], given["sampler"]) != ("nuts", "auto"):
+                raise InputError(
+                    "Only the default method and sampler can save their state. Use them, or leave "
+                    "out `checkpoint`."
+                )
+            given["checkpoint"] = check_writable(path, overwrite=True)
+        return cls(**given, seed_was_given=random_seed is not None)
 
     @property
-    def by_nutpie(self) -> bool:
-        return self.method == "nuts" and self.sampler == "nutpie"
+    def until_converged(self) -> bool:
+        return self.draws is None and self.method == "nuts" and self.sampler != "pymc"
 
     @property
     def fixed_draws(self) -> int:

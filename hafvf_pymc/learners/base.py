@@ -140,6 +140,11 @@ class Learner(Component):
     def check_fittable(self) -> None:
         """Raise an `InputError` if the options suit simulation only."""
 
+    def check_differentiable(self) -> None:
+        """Raise an `InputError` if the options leave no gradient, which some methods need."""
+        if self.stage_learner is not self:
+            self.stage_learner.check_differentiable()
+
     def expand_priors(self, priors: Mapping[str, Any]) -> dict[str, Any]:
         """Replace any shorthand among the user's priors with entries for single parameters."""
         return dict(priors)

@@ -26,15 +26,26 @@ _LONGER = "Run longer chains, for example draws=4000 and tune=1000."
 class Diagnosis:
     """The result of `Fit.diagnose`.
 
-    Attributes:
-        findings: each problem or caveat, with `serious`, `headline`, `advice` and `subjects`.
-        figures: the numbers behind the verdict.
-        information: each group mean's posterior sd against its prior sd, on the link scale.
+    Attributes
+    ----------
+    findings : tuple
+        Each problem or caveat, with `serious`, `headline`, `advice` and `subjects`.
+    figures : dict
+        The numbers behind the verdict.
+    information : DataFrame
+        Each group mean's posterior sd against its prior sd, on the link scale.
+    sampler : str
+        What ran, in a sentence.
+
+    Examples
+    --------
+    >>> serious = [each.headline for each in fit.diagnose().findings if each.serious]
     """
 
     findings: tuple[Finding, ...]
     figures: dict[str, float]
     information: pd.DataFrame
+    sampler: str = ""
 
     @property
     def ok(self) -> bool:
@@ -44,12 +55,14 @@ class Diagnosis:
     @cached_property
     def _lines(self) -> list[str]:
         lines = ["The sampler converged." if self.ok else "This fit should not be trusted yet."]
+        lines += [self.sampler] * bool(self.sampler)
         f = self.figures
         if "divergences" in f:
             lines.append(
                 f"{f['divergences']:.0f} divergences in {f['draws']:.0f} draws. Group level: worst "
-                f"R-hat {f['group_r_hat']:.3f}, least bulk ESS {f['group_ess']:.0f}. Subjects: "
-                f"worst R-hat {f['subject_r_hat']:.3f}, least bulk ESS {f['subject_ess']:.0f}."
+                f"R-hat {f['group_r_hat']:.3f}, least bulk ESS {f['group_ess']:.0f}, least tail "
+                f"ESS {f['group_ess_tail']:.0f}. Subjects: worst R-hat {f['subject_r_hat']:.3f}, "
+                f"least bulk ESS {f['subject_ess']:.0f}."
             )
         return lines + [str(each) for each in sorted(self.findings, key=lambda x: not x.serious)]
 
@@ -66,7 +79,22 @@ def diagnose(fit: Posterior) -> Diagnosis:
     information = model_checks.information(fit)
     own, own_figures = fit.model.learner.diagnose(partial(model_checks.replay_at_mean, fit))
     notes = [*model_checks.at_bounds(fit), *model_checks.uninformed(information), *own]
-    return Diagnosis((*findings, *notes), figures | own_figures, information)
+    return Diagnosis((*findings, *notes), figures | own_figures, information, what_ran(fit))
+
+
+def what_ran(fit: Posterior) -> str:
+    run, size = fit.run, fit.posterior.sizes
+    if fit.approximate:
+        return ""
+    chains = f"{size['chain']} × {size['draw']:,} draws after {run['tune'] + run['extra_tune']:,}"
+    if run["sampler"] != "auto":
+        return f"NUTS of {run['sampler']} made {chains} tuning steps."
+    thinned = f", keeping one iteration in {run['thin']}" if run["thin"] > 1 else ""
+    rough = run["rough_subjects"]
+    return (
+        f"NUTS with moves of single subjects made {chains} tuning steps{thinned}."
+        + f" The {len(rough)} subjects with the roughest likelihoods had extra moves." * bool(rough)
+    )
 
 
 def sampling_report(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
@@ -95,6 +123,7 @@ def _judge_sampling(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
         "steps_per_draw": float(statistics["n_steps"].mean()),
         "group_r_hat": group["r_hat"].max(),
         "group_ess": group["ess_bulk"].min(),
+        "group_ess_tail": group["ess_tail"].min(),
         "subject_r_hat": subjects["r_hat"].max(),
         "subject_ess": subjects["ess_bulk"].min(),
         "subject_share_converged": float((subjects["r_hat"] <= SUBJECT_RHAT).mean()),
@@ -140,9 +169,15 @@ def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding
         )
     if count := figures["max_depth_hits"]:
         yield Finding(
-            True,
+            fit.run["sampler"] != "auto",  # there NUTS only proposes, and a short path costs time
             f"{count} draws reached the maximum tree depth",
             "Some parameters trade off almost exactly. Fix one of them, or tune for longer.",
+        )
+    if terms := fit.run.get("additions"):
+        yield Finding(
+            False,
+            f"the draws take your additions to model.pymc into account ({joined(terms)})",
+            "Refits, prior predictive checks and the model of a saved fit do not have them.",
         )
 
 
@@ -153,10 +188,12 @@ def _group_findings(group: pd.DataFrame, chains: int) -> Iterator[Finding]:
         names = joined(bad["parameter"])
         headline = f"the chains disagree on {names} (R-hat up to {bad['r_hat'].max():.3f})"
         yield Finding(True, headline, f"R-hat should be at most {GROUP_RHAT}. {_LONGER}")
-    if len(bad := group[~(group["ess_bulk"] >= GROUP_ESS)]):
-        names = joined(bad["parameter"])
-        headline = f"too few effective draws of {names} (down to {bad['ess_bulk'].min():.0f})"
-        yield Finding(True, headline, f"Bulk ESS should be at least {GROUP_ESS}. {_LONGER}")
+    for kind, where in (("bulk", "of"), ("tail", "in the tails of")):
+        if len(bad := group[~(group[f"ess_{kind}"] >= GROUP_ESS)]):
+            names, least = joined(bad["parameter"]), bad[f"ess_{kind}"].min()
+            headline = f"too few effective draws {where} {names} (down to {least:.0f})"
+            advice = f"{kind.title()} ESS should be at least {GROUP_ESS}. {_LONGER}"
+            yield Finding(True, headline, advice)
 
 
 def _subject_findings(subjects: pd.DataFrame) -> Iterator[Finding]:

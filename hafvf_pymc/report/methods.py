@@ -82,11 +82,27 @@ def _inference(fit: Posterior) -> Iterator[str]:
 def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
     run, size, figures = fit.run, fit.idata["posterior"].sizes, sampling_report(fit)[1]
     accept, tune = run["final_target_accept"], run["tune"] + run["extra_tune"]
+    guided, thin = run["sampler"] == "auto", run.get("thin", 1)
+    sampler = f"the No-U-Turn sampler of {run['sampler']}"
     yield (
-        f"The posterior was sampled by the No-U-Turn sampler of {run['sampler']}, in "
+        f"The posterior was sampled by {'Markov chain Monte Carlo' if guided else sampler}, in "
         f"{size['chain']} chain{'s' * (size['chain'] > 1)} of {size['draw']:,} draws after "
         f"{tune:,} tuning steps (target acceptance {accept:g}, {seed})."
     )
+    if guided:
+        yield (
+            "In each iteration, the No-U-Turn sampler proposed a joint move on a smooth "
+            "approximation of each subject's likelihood, which was learned in tuning. Each subject "
+            "then made a Metropolis move of their own, which could cross between modes, and the "
+            "group's means and standard deviations were updated given the subjects. Proposals were "
+            "accepted or refused by the exact likelihood, so the chains target the exact posterior."
+        )
+    if rough := run.get("rough_subjects"):
+        yield f"The {len(rough)} subjects with the roughest likelihoods made extra moves."
+    if thin > 1:
+        yield f"One iteration in {thin} was kept as a draw."
+    if terms := run.get("additions"):
+        yield f"The PyMC model had further terms of our own: {', '.join(terms)}."
     if run["restarts"]:
         yield "Chains that fell far behind in tuning were restarted from draws of the others."
     if run["until_converged"]:
@@ -98,10 +114,11 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
         subjects = figures["subject_r_hat"] > 0 and len(fit.model.trials.subjects) > 1
         yield (
             f"Rank-normalised R-hat (Vehtari et al. 2021) was at most {figures['group_r_hat']:.3f} "
-            f"and the bulk effective sample size at least {figures['group_ess']:,.0f}"
+            f"and the effective sample size at least {figures['group_ess']:,.0f} in the bulk and "
+            f"{figures['group_ess_tail']:,.0f} in the tails"
             + (
                 f" at the group level; for subjects, {figures['subject_r_hat']:.3f} and "
-                f"{figures['subject_ess']:,.0f}."
+                f"{figures['subject_ess']:,.0f} in the bulk."
                 if subjects
                 else "."
             )

@@ -121,13 +121,13 @@ def test_the_cap_on_sweeps_is_an_error():
     assert "Apply node" not in str(caught.value)
 
 
-def test_the_fixed_point_has_no_gradient_and_cannot_be_fitted():
+def test_the_fixed_point_has_no_gradient():
     kappa0, learner = pt.dscalar(), hv.HAFVF(sweeps=None)
-    with pytest.raises(hv.InputError, match="cliffs"):
+    with pytest.raises(hv.InputError, match="default method and sampler"):
         pt.grad(learner.scan(OUTCOMES, **P | {"kappa0": kappa0})["mu"].sum(), kappa0)
     trials = hv.read_trials(pd.DataFrame({"choice": list("abab"), "outcome": [1, 0, 1, 1]}))
-    with pytest.raises(hv.InputError, match="cliffs"):
-        hv.Model(trials, learner).fit(progressbar=False)
+    with pytest.raises(hv.InputError, match="default method and sampler"):
+        hv.Model(trials, learner).fit(sampler="nutpie", progressbar=False)
 
 
 def test_the_bound_has_no_gradient():

@@ -53,7 +53,9 @@ class Moves:
         curvature = self.curvature + self.pinned_curvature[pinned].sum(axis=0)
         stretch = np.linalg.inv(np.linalg.cholesky(curvature).T)
         mobilities, step = self.mobilities * ~pinned, self.step * rng.uniform(0.8, 1.2)
-        return transition(self.packed, common, values, mobilities, stretch, step, MOST_DOUBLINGS, rng)
+        return transition(
+            self.packed, common, values, mobilities, stretch, step, MOST_DOUBLINGS, rng
+        )
 
 
 def log_chance_to_move(excess: np.ndarray) -> np.ndarray:
@@ -108,7 +110,11 @@ class Chain:
         return Draw(common, values.reshape(-1, *self.values.shape), *rest)
 
     def _evaluate(
-        self, likelihood: LogLikelihood, values: np.ndarray, surrogate: np.ndarray, only: Subset = ()
+        self,
+        likelihood: LogLikelihood,
+        values: np.ndarray,
+        surrogate: np.ndarray,
+        only: Subset = (),
     ) -> np.ndarray:
         found = likelihood(values, only)
         self.tried.append(np.column_stack([values, found, surrogate]))
@@ -143,7 +149,9 @@ class Chain:
         )
         # A sequence that reads the same backwards is reversible too.
         for _ in range(0 if pin_all else moves.repeats - 1):
-            jumped = propose_subjects(moves.packed, common, values, _STEPS_BETWEEN, 1.0, self.rng)[0]
+            jumped = propose_subjects(moves.packed, common, values, _STEPS_BETWEEN, 1.0, self.rng)[
+                0
+            ]
             values = np.where(pinned[:, None], values, jumped)
             common, values, surrogate, statistics, *_ = moves.trajectory(
                 common, values, pinned, self.rng
@@ -153,13 +161,18 @@ class Chain:
         if accepted := ratio > -self.rng.exponential():
             self.common, self.values = common, values
             self.log_likelihood, self.shortfall = found, found - surrogate
-        return np.append(statistics, (moves.step, accepted, pinned.sum()))
+        return np.append(statistics, [moves.step, float(accepted), float(pinned.sum())])
 
-    def _move_subjects(self, moves: Moves, likelihood: LogLikelihood, turn: int, only: Subset = ()) -> float:
+    def _move_subjects(
+        self, moves: Moves, likelihood: LogLikelihood, turn: int, only: Subset = ()
+    ) -> float:
         """Each subject is accepted or refused alone. Then the group follows them."""
+        assert self.shortfall is not None
         steps, power = _PROPOSALS[turn % len(_PROPOSALS)]
         packed, rng = moves.packed, self.rng
-        values, ratio, surrogate = propose_subjects(packed, self.common, self.values, steps, power, rng)
+        values, ratio, surrogate = propose_subjects(
+            packed, self.common, self.values, steps, power, rng
+        )
         found = self._evaluate(likelihood, values, surrogate, only)
         accepted = found - self.log_likelihood + ratio > -rng.exponential(size=len(found))
         self.values = np.where(accepted[:, None], values, self.values)

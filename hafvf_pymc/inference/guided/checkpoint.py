@@ -1,4 +1,4 @@
-"""The sampler's whole state in one file: NumPy's arrays and JSON, so that opening it runs no code."""
+"""The sampler's whole state in one file of arrays and JSON, so that opening it runs no code."""
 
 import json
 import time
@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hafvf_pymc.errors import CheckpointError, FitWarning
 from hafvf_pymc._util.files import atomic_write
+from hafvf_pymc.errors import CheckpointError, FitWarning
 from hafvf_pymc.inference.guided.chain import Chain, Moves
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
@@ -25,12 +25,12 @@ _RECORDS = {each.__name__: each for each in (Sampler, Chain, Exploration, Exampl
 
 
 class Checkpoint:
-    """`identity` says what is being fitted. Its keys finish "It was made with ...", if one differs."""
+    """`identity` says what is being fitted. A key that differs finishes "It was made with ..."."""
 
     def __init__(self, path: Path, identity: Mapping[str, Any]) -> None:
         self.path, self._identity, self._saved = path, dict(identity), time.monotonic()
 
-    def load(self) -> Sampler | None:
+    def load(self, seed: int | None) -> Sampler | None:
         if not self.path.exists():
             return None
         try:
@@ -43,9 +43,10 @@ class Checkpoint:
         if sampler is None:
             raise self.refusal("is of a later version of hafvf_pymc")
         for what, value in self._identity.items():
-            if value is not None and header["identity"].get(what) != value:
+            if header["identity"].get(what) != value:
                 raise self.refusal(f"was made with {what}")
-        self._identity = header["identity"]
+        if seed not in (None, sampler.seed):
+            raise self.refusal(f"was made with another seed, {sampler.seed}")
         return sampler
 
     def refusal(self, reason: str) -> CheckpointError:
@@ -54,9 +55,9 @@ class Checkpoint:
             "as it is. Choose another place for this fit, or delete that file to start again."
         )
 
-    def save_if_due(self, sampler: Sampler) -> None:
-        if time.monotonic() - self._saved >= SECONDS:
-            self.save(sampler)
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._saved >= SECONDS
 
     def save(self, sampler: Sampler) -> None:
         """A failure is only a warning: it must not end the fit that it was to protect."""
@@ -86,7 +87,9 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         case np.generic():
             return value.item()
         case _ if is_dataclass(value):
-            parts = {each.name: _encode(getattr(value, each.name), arrays) for each in fields(value)}
+            parts = {
+                each.name: _encode(getattr(value, each.name), arrays) for each in fields(value)
+            }
             return {"record": type(value).__name__, "fields": parts}
     return value
 

@@ -191,7 +191,9 @@ class Columns:
                 spread_offset[index] = math.log(column.sd)
         centre, width = np.array([*self._priors.values()]).reshape(size, 2).T.copy()
         offset = np.array([each.offset for each in columns])
-        return Group(design, offset, spread, spread_offset, np.full((n_own, n_own), -1), centre, width)
+        return Group(
+            design, offset, spread, spread_offset, np.full((n_own, n_own), -1), centre, width
+        )
 
     def _tabulate(self, tier: Tier) -> _NamedPrior:
         parameter, links = tier.parameter, pt.vector()

@@ -105,7 +105,9 @@ def open_given(packed: Packed, common: np.ndarray, memory: np.ndarray) -> tuple[
     precision = after(cells, len(common))
     root = after(precision, d * d + n)
     mean = after(root, 2 * d * d)
-    given = Given(cells, precision, after(precision, d * d), root, after(root, d * d), mean, after(mean, d))
+    given = Given(
+        cells, precision, after(precision, d * d), root, after(root, d * d), mean, after(mean, d)
+    )
     for c in range(len(common)):
         cells[c] = spread(common[c])
     matrix, volume = scaled_precision(packed.pairs, common, log_sds(packed, common))
@@ -116,15 +118,18 @@ def open_given(packed: Packed, common: np.ndarray, memory: np.ndarray) -> tuple[
 
 
 @compiled
-def condition(
-    rows: Rows, sizes: tuple[int, int, int], own: Cells, given: Given, x: Cells
-) -> Lanes:
+def condition(rows: Rows, sizes: tuple[int, int, int], own: Cells, given: Given, x: Cells) -> Lanes:
     """Fill in the rest of `given` for the block whose cells are `own`, and the tied values of x.
 
     `given.prior_mean` must hold the offsets. Returns ln |root|.
     """
     d, n, n_common = sizes
-    root, inverse, precision, pull = given.root, given.inverse_root, given.prior_precision, given.rest
+    root, inverse, precision, pull = (
+        given.root,
+        given.inverse_root,
+        given.prior_precision,
+        given.rest,
+    )
     for j in range(n):
         given.prior_mean[j] += dot(after(own, rows.design + j * n_common), given.common, n_common)
     for j in range(d, n):
@@ -135,7 +140,9 @@ def condition(
         pull[j] = own[rows.pull + j] + dot(after(precision, j * d), given.prior_mean, d)
         pull[j] -= dot(after(curvature, d), after(x, d), n - d)
         for k in range(j + 1):
-            rest = curvature[k] + precision[j * d + k] - dot(after(root, j * d), after(root, k * d), k)
+            rest = (
+                curvature[k] + precision[j * d + k] - dot(after(root, j * d), after(root, k * d), k)
+            )
             root[j * d + k] = sqrt(rest) if k == j else rest * inverse[k * d + k]
         inverse[j * d + j], volume = 1.0 / root[j * d + j], volume * root[j * d + j]
         for k in range(j):
@@ -217,7 +224,10 @@ def log_density(
 
     for block in range(len(packed.cells)):
         x = after(aligned_cells(subjects.values), block * n)
-        z, g_z = after(aligned_cells(position), block * d), after(aligned_cells(gradient), block * d)
+        z, g_z = (
+            after(aligned_cells(position), block * d),
+            after(aligned_cells(gradient), block * d),
+        )
         own, log_volume = open_block(packed, block, given, x)
         stride = aligned_cells(subjects.strides)[block]
         live, moving = own[rows.live], stride > 0.0

@@ -1,4 +1,4 @@
-"""The points at which each subject's likelihood has been computed, for its surrogate to learn from."""
+"""The points where each subject's likelihood was computed, for its surrogate to learn from."""
 
 from dataclasses import dataclass
 

@@ -33,7 +33,9 @@ class Exploration:
     step: np.ndarray  # (subject,), of the random walk, in sds of the particles
     stage: int = 0
     stages_left: int = _FINAL_STAGES
-    tried: list[np.ndarray] = field(default_factory=list)  # the latest, as `Examples.add` takes them
+    tried: list[np.ndarray] = field(
+        default_factory=list
+    )  # the latest, as `Examples.add` takes them
 
     @classmethod
     def start(

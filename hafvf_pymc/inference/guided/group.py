@@ -65,7 +65,9 @@ class Group:
 
     def placed(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Common values that suit these subjects' values, and those with their tied columns set."""
-        design = (self.design / self.marginal_sd()[..., None]).reshape(values.size, len(self.centre))
+        design = (self.design / self.marginal_sd()[..., None]).reshape(
+            values.size, len(self.centre)
+        )
         gaps = ((values - self.means(self.centre)) / self.marginal_sd()).ravel()
         normal = design.T @ design + np.diag(self.width**-2)
         common = self.centre + np.linalg.solve(normal, design.T @ gaps)

@@ -118,7 +118,11 @@ def propose_subjects(
     """
     (count, n), d, rows = values.shape, len(packed.spread), packed.rows
     memory, lanes, blocks = workspace(packed), to_lanes(values), len(packed.cells)
-    given, ratios, surrogate = open_given(packed, common, memory)[0], aligned(blocks), aligned(blocks)
+    given, ratios, surrogate = (
+        open_given(packed, common, memory)[0],
+        aligned(blocks),
+        aligned(blocks),
+    )
     new, threshold = after(given.rest, 2 * n), after(given.rest, 3 * n)
     scratch = after(threshold, 1)
     # Subjects are accepted one by one, so the steps must be reversible given all that they share.

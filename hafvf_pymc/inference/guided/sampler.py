@@ -67,6 +67,9 @@ class Sampler:
     r_hat: float = math.nan
     accepted: float = 0.0  # share of NUTS's proposals
     repeats: int = 1
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    resumptions: int = 0
 
     @classmethod
     def start(cls, seed: int, chains: int, tune: int, draws: int | None, accept: float) -> Self:
@@ -78,6 +81,32 @@ class Sampler:
         """Whether the present draws are sure to be dropped."""
         early = self.round < len(_FIRST_ROUNDS) or self.draws is not None
         return self.phase in ("exploring", "learning") or (early and not self.final)
+
+    @property
+    def has_draws(self) -> bool:
+        return self.phase == "done" or (not self.is_tuning and all(c.draws for c in self.chains))
+
+    @property
+    def iterations_done(self) -> int:
+        return self.tuned + self._iteration
+
+    @property
+    def iterations_left(self) -> float:
+        """A guess. Early rounds mix far worse than later ones, so theirs is held down."""
+        if self.final and self.draws is not None:
+            return self.look - self._iteration
+        least = max(self.draws or FEWEST_DRAWS, self.look) + max(self.tune - self.tuned, 0)
+        return float(np.fmax(least, np.fmin(self.needed, 3 * self.tuned))) - self._iteration
+
+    @property
+    def _iteration(self) -> int:
+        return min(chain.iteration for chain in self.chains) if self.phase == "running" else 0
+
+    def is_of(self, likelihood: LogLikelihood) -> bool:
+        """Whether this likelihood is the one that it has run on. A user's class may be edited."""
+        known = [(each.values, each.log_likelihood) for each in self.chains]
+        known += [(each.particles[0], each.log_likelihood[0]) for each in self.explorations if each]
+        return all(np.allclose(likelihood(values), found, 1e-6, 1e-3) for values, found in known)
 
     def tasks(self, target: Target) -> list[Task]:
         """What is left of this phase. Neither their order nor their overlap affects the result."""
@@ -99,6 +128,9 @@ class Sampler:
                 self._harvest()
                 if self.stop == self.look:
                     self._judge(target)
+                elif size := len(target.group.centre):
+                    common = np.array([[row[:size] for row in each.draws] for each in self.chains])
+                    self.r_hat = convergence(common.transpose(2, 0, 1), tail=False)["r_hat"].max()
                 self.stop = min(self.stop + _STRETCH, self.look)
 
     def history(self) -> Draw:
@@ -215,7 +247,7 @@ class Sampler:
         elif settled and rough and careful:
             self.target_accept = careful[0]
             self._tune_again(history)
-        elif not settled or (growth > _WORTH_LENGTHENING and not self.final and self.young):
+        elif not settled or (growth > _WORTH_LENGTHENING and not self.final and self._young):
             self._tune_again(history)
         elif self.look >= MOST_DRAWS * MOST_THINNING or (
             count >= FEWEST_DRAWS and growth < 1.5 and target.converged(history)
@@ -229,7 +261,7 @@ class Sampler:
         return self.needed * len(self.chains) / (1.5 * GROUP_ESS)
 
     @property
-    def young(self) -> bool:
+    def _young(self) -> bool:
         return self.look <= self.tuned or self.needed > 2 * (self.look + self.tuned)
 
     def _tune_for_fixed_length(self, history: Draw, draws: int) -> None:

@@ -38,7 +38,11 @@ class Shape(NamedTuple):
     def layers(self, weights: np.ndarray) -> list[np.ndarray]:
         n, first, second = self
         a, b = (n + first) * (n + 1), second * (first + 1)
-        return [weights[:a].reshape(-1, n + 1), weights[a : a + b].reshape(second, -1), weights[a + b :]]
+        return [
+            weights[:a].reshape(-1, n + 1),
+            weights[a : a + b].reshape(second, -1),
+            weights[a + b :],
+        ]
 
 
 class _Pass:
@@ -66,7 +70,9 @@ class _Pass:
     def by_weights(self, scale: np.ndarray) -> np.ndarray:
         """(weight, point), with each point's column times its scale."""
         result, start = np.empty((self._shape.size, len(scale)), scale.dtype), 0
-        factors = zip((*self._cotangents(), 1), (self._inputs, self._first, self._hidden), strict=True)
+        factors = zip(
+            (*self._cotangents(), 1), (self._inputs, self._first, self._hidden), strict=True
+        )
         for cotangent, inputs in factors:
             for row in np.atleast_2d(cotangent * scale):
                 np.multiply(row, inputs, out=result[start : start + len(inputs)])
@@ -141,7 +147,12 @@ def _first_weights(shape: Shape, rng: np.random.Generator) -> np.ndarray:
 
 
 def _descend(
-    shape: Shape, weights: np.ndarray, inputs: np.ndarray, target: np.ndarray, goal: float, steps: int
+    shape: Shape,
+    weights: np.ndarray,
+    inputs: np.ndarray,
+    target: np.ndarray,
+    goal: float,
+    steps: int,
 ) -> np.ndarray:
     def errors(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         error = np.where((target <= -_FLOOR) & (value < target), 0, target - value)

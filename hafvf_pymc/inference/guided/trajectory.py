@@ -142,7 +142,9 @@ def transition(
                 total[i] += end.momentum[i]
             for level in range(1, depth + 1):
                 if (leaf + 1) % (1 << level) == 0:
-                    ended |= _turned(opening[level], end.momentum, total, sum_before[level], mobility)
+                    ended |= _turned(
+                        opening[level], end.momentum, total, sum_before[level], mobility
+                    )
             if ended:
                 break
         if not ended:
@@ -153,7 +155,14 @@ def transition(
 
     log_density(packed, chosen, subjects, False, left.gradient, memory)
     statistics = np.array(
-        (1.0 * steps, 1.0 * depth, 1.0 * diverged, 1.0 - ended, accepted / max(steps, 1), first_energy)
+        (
+            1.0 * steps,
+            1.0 * depth,
+            1.0 * diverged,
+            1.0 - ended,
+            accepted / max(steps, 1),
+            first_energy,
+        )
     )
     return (
         chosen[start:],

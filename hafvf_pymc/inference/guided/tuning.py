@@ -53,16 +53,22 @@ def tune_moves(
     accept = STATISTICS.index("mean_tree_accept")
     for trial in range(_STEP_TRIALS):
         i = trial % len(common)
-        pinned = log_chance_to_move(shortfall[:, i] - moves.caps) < -rng.exponential(size=len(weights))
+        pinned = log_chance_to_move(shortfall[:, i] - moves.caps) < -rng.exponential(
+            size=len(weights)
+        )
         accepted = moves.trajectory(common[i], values[i], pinned, rng)[3][accept]
         gain = 0.5 / (1 - target_accept) / (trial + 5)
-        moves.step = float(min(moves.step * np.exp(max(gain * (accepted - target_accept), -0.7)), 1.2))
+        moves.step = float(
+            min(moves.step * np.exp(max(gain * (accepted - target_accept), -0.7)), 1.2)
+        )
     return moves
 
 
 def _roughest(variance: np.ndarray) -> tuple[int, ...]:
     """Whole vectors of subjects, as part of one takes as long; at most about a third of all."""
-    vectors = min(math.ceil((variance > _ROUGH).sum() / WIDTH), max(len(variance) // (3 * WIDTH), 1))
+    vectors = min(
+        math.ceil((variance > _ROUGH).sum() / WIDTH), max(len(variance) // (3 * WIDTH), 1)
+    )
     return tuple(sorted(np.argsort(-variance)[: vectors * WIDTH].tolist()))
 
 

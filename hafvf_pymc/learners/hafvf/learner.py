@@ -32,8 +32,8 @@ class HAFVF(FilterSteps):
         stability: whether all options share one belief about stability, or each has its own.
         levels: 3 for the full filter; 2 holds the weight of level 2 at a constant `c`; 1 holds
             the weight of level 1 at a constant `w`.
-        sweeps: message-passing steps per trial. None runs to the fixed point, which is for
-            filtering and simulation, not for fits.
+        sweeps: message-passing steps per trial. None runs to the fixed point, as in the paper,
+            which is slower and which only the default sampler can fit.
     """
 
     citation = "the Hierarchical Adaptive Forgetting Variational Filter (Moens & Zénon 2019)"
@@ -92,12 +92,12 @@ class HAFVF(FilterSteps):
         upper = {1: [W], 2: [PHI0_MODE, PHI0_WEIGHT, C], 3: [PHI0_MODE, PHI0_WEIGHT, *PSI0]}
         return [MU0, KAPPA0, shape, scale, *upper[self.levels]]
 
-    def check_fittable(self) -> None:
+    def check_differentiable(self) -> None:
         if self.sweeps is None and self.levels > 1:
             raise InputError(CONVERGED_STEP.no_gradient)
 
     def diagnose(self, replay: Callable[[Learner], Replay]) -> Verdict:
-        if self.levels == 1:
+        if self.levels == 1 or self.sweeps is None:
             return [], {}
         gap = distance_from_fixed_point(self, replace(self, sweeps=None), replay)
         return list(sweeps_finding(gap)), gap

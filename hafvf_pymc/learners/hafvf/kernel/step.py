@@ -169,9 +169,9 @@ STEP = Kernel("step", _step, _step_pullback)
 CONVERGED_STEP = Kernel(
     "step",
     _step,
-    no_gradient="sweeps=None cannot be fitted: the fixed point can jump between two optima after "
-    "a surprise, which gives the likelihood cliffs that NUTS cannot cross. Use a fixed number of "
-    "sweeps, such as the default 6.",
+    no_gradient="sweeps=None has no gradient, as the fixed point can jump between two optima after "
+    "a surprise. Fit it with the default method and sampler, which need none, or use a fixed "
+    "number of sweeps, such as the default 6.",
     failure=f"The sweeps found no fixed point in {MAX_SWEEPS} steps. Use a fixed number of "
     "sweeps, such as sweeps=6, or a less extreme alpha0 and beta0.",
 )
