@@ -210,7 +210,7 @@ def log_density(
     gradient: np.ndarray,
     memory: np.ndarray,
 ) -> float:
-    """At a position of all z in lanes, then the common values. `locate` first finds z from values."""
+    """At a position: all z in lanes, then the common values. `locate` first finds z from values."""
     d, n, n_common, rows = len(packed.spread), packed.shape.inputs, len(packed.centre), packed.rows
     start = len(position) - n_common
     given, volume = open_given(packed, position[start:], memory)
