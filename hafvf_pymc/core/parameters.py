@@ -15,24 +15,42 @@ POSITIVE = (1e-12, math.inf)
 
 @dataclass(frozen=True)
 class Parameter:
-    """All numbers are for standardised outcomes.
+    """A parameter of your own learner or response: its range, its link and its default prior.
+
+    All numbers are for standardised outcomes.
 
     Priors are normal on the link scale. With no bounds the link is the identity; with a lower
     bound it is ln(value − lower); with both it is the logit of the position between them. With
     `log=True` it is a logarithm that stretches out near both bounds.
 
-    Attributes:
-        median: the prior median of the group's value, or the value itself if fixed.
-        width: the prior sd of the group's mean, on the link scale.
-        between: the scale of the prior on the sd between subjects, on the link scale.
-        bounds: the range in which the parameter is sampled.
-        domain: the values it may be fixed at, if wider than `bounds`.
-        pooling: the default. "unused" holds a parameter that cannot reach the likelihood at its
-            median, and refuses to sample it.
-        fixed_at: its value while fixed by default, if that is not the median.
-        precision: roughly 1/variance with which one subject's data measure it, on the link
-            scale. It only sets the coordinates that sampling starts in, never the posterior.
-        if_binary: (attribute, value) pairs that replace these when the outcomes take two values.
+    Attributes
+    ----------
+    median : float
+        The prior median of the group's value, or the value itself if fixed.
+    width : float
+        The prior sd of the group's mean, on the link scale.
+    between : float
+        The scale of the prior on the sd between subjects, on the link scale.
+    bounds : tuple of float
+        The range in which the parameter is sampled.
+    domain : tuple of float, optional
+        The values it may be fixed at, if wider than `bounds`.
+    pooling : str
+        The default. "unused" holds a parameter that cannot reach the likelihood at its median, and
+        refuses to sample it.
+    fixed_at : float, optional
+        Its value while fixed by default, if that is not the median.
+    precision : float
+        Roughly 1/variance with which one subject's data measure it, on the link scale. It only sets
+        the coordinates that sampling starts in, never the posterior.
+    if_binary : tuple of pairs
+        (attribute, value) pairs that replace these when the outcomes take two values.
+
+    Examples
+    --------
+    >>> rate = hv.Parameter("rate", 0.3, bounds=(0.0, 1.0))
+    >>> rate.link_name, float(rate.from_link(0.0))
+    ('logit', 0.5)
     """
 
     name: str

@@ -14,7 +14,13 @@ from hafvf_pymc.learners.prior_beliefs import ALPHA0, BETA0, KAPPA0, MU0
 
 @dataclass(frozen=True, kw_only=True)
 class BayesianQ(Learner):
-    """A normal-inverse-gamma belief about each option's outcomes: the HAFVF with w = 1."""
+    """A normal-inverse-gamma belief about each option's outcomes: the HAFVF with w = 1.
+
+    Examples
+    --------
+    >>> hv.Model(trials, hv.BayesianQ()).prior_table().index[:4].tolist()
+    ['mu0', 'kappa0', 'alpha0', 'beta0']
+    """
 
     citation = "Bayesian Q-learning (Dearden, Friedman & Russell 1998)"
 

@@ -39,6 +39,11 @@ class HGF(Learner):
 
     The parent's mean is updated before its precision, which an outcome never lowers, so it stays
     positive. This is pyhgf's "eHGF" with mean-field updates and a coupling of 1.
+
+    Examples
+    --------
+    >>> "meta_volatility" in hv.Model(trials, hv.HGF()).prior_table().index
+    True
     """
 
     citation = "the hierarchical Gaussian filter (Mathys et al. 2011)"

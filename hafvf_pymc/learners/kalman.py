@@ -38,7 +38,13 @@ OUTCOME_VARIANCE = Parameter(
 
 @dataclass(frozen=True, kw_only=True)
 class Kalman(Learner):
-    """Every option's mean drifts on every trial, so beliefs about unseen options widen."""
+    """A Kalman filter: every mean drifts on every trial, so beliefs about unseen options widen.
+
+    Examples
+    --------
+    >>> hv.Model(trials, hv.Kalman()).prior_table().index[:3].tolist()
+    ['mu0', 'kappa0', 'drift_ratio']
+    """
 
     citation = "a Kalman filter"
 

@@ -34,9 +34,15 @@ ASSOCIABILITY0 = Parameter(
 
 @dataclass(frozen=True, kw_only=True)
 class PearceHall(Learner):
-    """μ ← μ + min(1, salience × a) δ, and then a ← a + associability_rate × (`|δ|/2` − a).
+    """A delta rule whose rate follows the size of recent prediction errors δ.
 
+    μ ← μ + min(1, salience × a) δ, and then a ← a + associability_rate × (`|δ|/2` − a).
     Binary outcomes are ±1 inside a model, so `|δ|/2` is the error for outcomes coded 0 and 1.
+
+    Examples
+    --------
+    >>> hv.Model(trials, hv.PearceHall()).prior_table().index[:3].tolist()
+    ['mu0', 'salience', 'associability_rate']
     """
 
     citation = "a delta rule whose rate follows surprise (Pearce & Hall 1980)"

@@ -32,11 +32,19 @@ DECAY = Parameter(
 
 @dataclass(frozen=True, kw_only=True)
 class RescorlaWagner(Learner):
-    """μ ← μ + rate × (x − μ).
+    """The delta rule: μ ← μ + rate × (x − μ).
 
-    Args:
-        asymmetric: one rate for outcomes better than expected, and another for worse ones.
-        decay: options whose outcome was not seen drift back towards `mu0`.
+    Parameters
+    ----------
+    asymmetric : bool
+        One rate for outcomes better than expected, and another for worse ones.
+    decay : bool
+        Options whose outcome was not seen drift back towards `mu0`.
+
+    Examples
+    --------
+    >>> hv.Model(trials, hv.RescorlaWagner(asymmetric=True)).prior_table().index[:3].tolist()
+    ['mu0', 'gain_rate', 'loss_rate']
     """
 
     citation = "the delta rule (Rescorla & Wagner 1972)"

@@ -51,12 +51,22 @@ class TwoStage(Learner):
     prediction of the second-stage option that was taken. `Model` wraps a learner in this class
     by itself when the trials have two stages.
 
-    Args:
-        transitions: for each first-stage option, the probability of each state. By default, the
-            frequencies in the whole table, once counterbalanced labels have been aligned.
-        subject_transitions: such a table by subject's label, for those who had another. By default
-            they are found from the data, unless `transitions` is given.
-        option_state: each option's state, or −1 at the first stage. Taken from the trials.
+    Parameters
+    ----------
+    transitions : array-like, optional
+        For each first-stage option, the probability of each state. By default, the frequencies in
+        the whole table, once counterbalanced labels have been aligned.
+    subject_transitions : dict
+        Such a table by subject's label, for those who had another. By default they are found from
+        the data, unless `transitions` is given.
+    option_state : tuple of int
+        Each option's state, or −1 at the first stage. Taken from the trials.
+
+    Examples
+    --------
+    >>> learner = hv.TwoStage(hv.RescorlaWagner(), transitions=[[0.7, 0.3], [0.3, 0.7]])
+    >>> "model_based" in hv.Model(hv.read_trials("data/two_stage.csv"), learner).prior_table().index
+    True
     """
 
     learner: Learner = field(default_factory=HAFVF)

@@ -27,6 +27,11 @@ class VolatileKalman(Learner):
 
     With gain k, error δ and previous variance w, the paper's update of v reduces to
     v ← v + volatility_rate × k (k δ² + w − v), which keeps v positive.
+
+    Examples
+    --------
+    >>> "volatility_rate" in hv.Model(trials, hv.VolatileKalman()).prior_table().index
+    True
     """
 
     citation = "the volatile Kalman filter (Piray & Daw 2020)"

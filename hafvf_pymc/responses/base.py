@@ -38,10 +38,25 @@ class Situation:
 
 
 class Response(Component):
-    """Subclass this as a frozen dataclass.
+    """The base of your own response, which is a frozen dataclass.
 
     `law` gives the parameters of each observation's distribution. `logp` and `draw` read nothing
-    else, so the likelihood and the simulator cannot drift apart.
+    else, so the likelihood and the simulator cannot drift apart. `law` gets a `Situation`, with
+    the `beliefs`, the options `offered` and the trial's `features` by name.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True)
+    ... class Matching(hv.Softmax):
+    ...     def parameters(self):
+    ...         return []
+    ...
+    ...     def law(self, situation, p):
+    ...         weights = situation.offered * (1 + situation.beliefs["mean"])
+    ...         return (weights / weights.sum(axis=-1, keepdims=True),)
+    >>> hv.Model(trials, hv.RescorlaWagner(), Matching()).prior_table().index.tolist()
+    ['mu0', 'learning_rate']
     """
 
     variable: ClassVar[str] = "choice"  # the observed variable's name

@@ -47,12 +47,22 @@ REPEAT_SLOPE = Parameter(
 class Report(Response):
     """Reports are Student-t, with 4 degrees of freedom, around the belief's mean.
 
-    Args:
-        timing: whether a row's report was given "after" or "before" that row's outcome.
-        repeats: let the last report be repeated exactly, the likelier the closer it is to the
-            belief. Such a model cannot be compared by LOO with one that has no repeats.
-        limits: lapses are uniform over this range, such as the ends of the slider. By default,
-            the range of the reports, rounded outwards.
+    Parameters
+    ----------
+    timing : {"after", "before"}
+        Whether a row's report was given "after" or "before" that row's outcome.
+    repeats : bool
+        Let the last report be repeated exactly, the likelier the closer it is to the belief. Such a
+        model cannot be compared by LOO with one that has no repeats.
+    limits : tuple of float, optional
+        Lapses are uniform over this range, such as the ends of the slider. By default, the range of
+        the reports, rounded outwards.
+
+    Examples
+    --------
+    >>> estimates = hv.read_trials("data/estimation.csv")
+    >>> hv.Model(estimates, response=hv.Report(limits=(0, 100))).response.kind
+    'reports'
     """
 
     citation = "a Student-t distribution around the belief"

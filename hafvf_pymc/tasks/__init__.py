@@ -38,7 +38,13 @@ NAMES = tuple(_BY_NAME)
 
 
 def named(name: str, **options: Any) -> Task:
-    """The task with one of the `NAMES`, and these options."""
+    """The task with one of the `NAMES`, and these options.
+
+    Examples
+    --------
+    >>> hv.tasks.named("reversal", options=3).labels
+    ('A', 'B', 'C')
+    """
     key = str(name).lower().replace("_", "-").replace("two-stage", "two-step")
     if key not in _BY_NAME:
         raise unknown("task", name, NAMES)

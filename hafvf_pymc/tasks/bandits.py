@@ -16,16 +16,29 @@ from hafvf_pymc.tasks.base import Columns, Task, best_at_rows, pay_binary, refle
 class Reversal(Task):
     """One option is the best, until another takes its place without notice.
 
-    Args:
-        options: how many there are.
-        high, low: the chance of a win for the best option and for the others; with `sd`, their
-            mean payoffs.
-        sd: makes payoffs normal, with this sd.
-        outcomes: the payoffs of a loss and a win, if there is no `sd`.
-        blocks: the numbers of trials between reversals, repeated as needed. The default is a
-            stable phase and then a volatile one.
-        feedback: whether the "chosen" option's payoff is shown, or "all".
-        best: the column that names the best option, for `draw_payoffs`.
+    Parameters
+    ----------
+    options : int
+        How many there are.
+    high, low : float
+        The chance of a win for the best option and for the others; with `sd`, their mean payoffs.
+    sd : float, optional
+        Makes payoffs normal, with this sd.
+    outcomes : tuple of float
+        The payoffs of a loss and a win, if there is no `sd`.
+    blocks : tuple of int
+        The numbers of trials between reversals, repeated as needed. The default is a stable phase
+        and then a volatile one.
+    feedback : str
+        Whether the "chosen" option's payoff is shown, or "all".
+    best : str
+        The column that names the best option, for `draw_payoffs`.
+
+    Examples
+    --------
+    >>> table = hv.simulate(hv.tasks.Reversal(options=3, blocks=(10,)), subjects=1, trials=30)
+    >>> table.loc[table["change"] == 1, "trial"].tolist()
+    [11, 21]
     """
 
     options: int = 2
@@ -99,13 +112,26 @@ class Reversal(Task):
 class Restless(Task):
     """Each option's mean drifts on its own, and is pulled back towards a centre.
 
-    Args:
-        options: how many there are.
-        centre: the mean payoff in the long run.
-        drift: the sd of a mean's step on each trial.
-        persistence: the share of its distance from the centre that a mean keeps on each trial.
-        sd: the sd of payoffs around their mean.
-        feedback: whether the "chosen" option's payoff is shown, or "all".
+    Parameters
+    ----------
+    options : int
+        How many there are.
+    centre : float
+        The mean payoff in the long run.
+    drift : float
+        The sd of a mean's step on each trial.
+    persistence : float
+        The share of its distance from the centre that a mean keeps on each trial.
+    sd : float
+        The sd of payoffs around their mean.
+    feedback : str
+        Whether the "chosen" option's payoff is shown, or "all".
+
+    Examples
+    --------
+    >>> table = hv.simulate(hv.tasks.Restless(options=2), subjects=2, trials=20)
+    >>> table.filter(like="mean_").columns.tolist()
+    ['mean_A', 'mean_B']
     """
 
     options: int = 4
@@ -151,11 +177,21 @@ class Restless(Task):
 class TwoStep(Task):
     """A or B leads to the state X, with options C and D, or to Y, with E and F, which pay.
 
-    Args:
-        common: the chance that A leads to X, and that B leads to Y.
-        chances: the limits between which each option's chance of a win drifts.
-        drift: the sd of that chance's step on each trial.
-        outcomes: the payoffs of a loss and a win.
+    Parameters
+    ----------
+    common : float
+        The chance that A leads to X, and that B leads to Y.
+    chances : tuple of float
+        The limits between which each option's chance of a win drifts.
+    drift : float
+        The sd of that chance's step on each trial.
+    outcomes : tuple of float
+        The payoffs of a loss and a win.
+
+    Examples
+    --------
+    >>> hv.tasks.TwoStep(common=0.75).transitions
+    ((0.75, 0.25), (0.25, 0.75))
     """
 
     common: float = 0.7

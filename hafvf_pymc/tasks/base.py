@@ -14,11 +14,32 @@ type Columns = dict[str, np.ndarray]
 
 
 class Task:
-    """Subclass this as a frozen dataclass: write `labels`, `outcome_scale`, `hidden` and `pay`."""
+    """The base of your own task: write `labels`, `outcome_scale`, `hidden` and `pay`.
 
-    feedback: str = "chosen"  # or "all"
-    # What a trial shows, among the columns of `hidden`. A feature is one column of its own name,
-    # or `<feature>_<option>` for each option.
+    Attributes
+    ----------
+    feedback : {"chosen", "all"}
+        Whose payoffs are shown.
+    features : tuple of str
+        Their names. Each is a column of `hidden`, or a column `<name>_<option>` for each option.
+    cue : str, optional
+        The column of `hidden` that holds the cues.
+
+    Examples
+    --------
+    >>> class Steady(hv.tasks.Task):
+    ...     labels, outcome_scale = ("A", "B"), (0.5, 1.0)
+    ...
+    ...     def hidden(self, subjects, trials, rng):
+    ...         return np.tile([0.0, 1.0], (subjects, trials, 1)), {}
+    ...
+    ...     def pay(self, means, columns, rng):
+    ...         return rng.normal(means)
+    >>> hv.simulate(Steady(), subjects=2, trials=5)["best"].unique().tolist()
+    ['B']
+    """
+
+    feedback: str = "chosen"
     features: tuple[str, ...] = ()
     cue: str | None = None
 

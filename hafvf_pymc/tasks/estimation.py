@@ -38,10 +38,20 @@ class _Stream(Task):
 class ChangePoint(_Stream):
     """The mean holds still, and now and then jumps to a new place.
 
-    Args:
-        rate: the chance of a jump on each trial.
-        sd: the sd of outcomes around the mean.
-        limits: the range in which a new mean is uniform.
+    Parameters
+    ----------
+    rate : float
+        The chance of a jump on each trial.
+    sd : float
+        The sd of outcomes around the mean.
+    limits : tuple of float
+        The range in which a new mean is uniform.
+
+    Examples
+    --------
+    >>> table = hv.simulate(hv.tasks.ChangePoint(rate=0.2), subjects=2, trials=20)
+    >>> table[["mean", "outcome", "report"]].shape
+    (40, 3)
     """
 
     def hidden(
@@ -59,11 +69,22 @@ class ChangePoint(_Stream):
 class Oddball(_Stream):
     """The mean drifts, and now and then an outcome has nothing to do with it.
 
-    Args:
-        rate: the chance of such an oddball on each trial. With 0, the stream only drifts.
-        sd: the sd of other outcomes around the mean.
-        limits: the range in which oddballs are uniform and the mean stays.
-        drift: the sd of the mean's step on each trial.
+    Parameters
+    ----------
+    rate : float
+        The chance of such an oddball on each trial. With 0, the stream only drifts.
+    sd : float
+        The sd of other outcomes around the mean.
+    limits : tuple of float
+        The range in which oddballs are uniform and the mean stays.
+    drift : float
+        The sd of the mean's step on each trial.
+
+    Examples
+    --------
+    >>> table = hv.simulate(hv.tasks.Oddball(rate=0), subjects=2, trials=20)
+    >>> bool(table["oddball"].any())
+    False
     """
 
     drift: float = 2.0

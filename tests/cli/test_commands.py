@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -135,7 +136,7 @@ def test_the_demo_shows_true_against_estimated(hafvf, no_sampling):
 def test_each_analysis_file_is_valid(path):
     analysis = hv.Analysis.from_toml(path)
     learner, _ = analysis.components()
-    assert "HAFVF" in repr(learner)
+    assert re.search("HAFVF|RescorlaWagner", repr(learner))
     if path.stem.startswith("simulated_"):
         model = analysis.model(ROOT / "data" / f"{path.stem.removeprefix('simulated_')}.csv")
         assert len(model.trials.subjects) >= 12

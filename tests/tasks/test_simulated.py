@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from helpers import fit_from_draws
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logit
+from scipy.special import expit, logit
 from task_helpers import SHOWN, delta_rule, made_up
 
 import hafvf_pymc as hv
+from hafvf_pymc.cli import main
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
@@ -102,3 +103,22 @@ def test_checks_follow_each_cue(fit, kind):
     assert_allclose(hv.plots.stay_probability(check).table["observed"], stayed.mean())
     curve = hv.plots.learning_curve(check, bin_size=1).table
     assert curve.index.max() <= by_cue.size().max()
+
+
+def test_the_command_line_simulates_and_reads_such_a_study(tmp_path, capsys):
+    path = str(tmp_path / "study.csv")
+    model = ["--learner", "RescorlaWagner", "--effect", "learning_rate ~ block"]
+    model += ["--response", "Softmax:utility=value*magnitude,stickiness=false"]
+    task = ["--task", "volatility:block=10,run=5", "--subjects", "2", "--trials", "20"]
+    sizes = ["--parameter", "learning_rate=0.5", "--parameter", "learning_rate_effect=2"]
+    assert not main(["simulate", *task, *model, *sizes, "--out", path])
+    table = pd.read_csv(path)
+    assert_allclose(table.groupby("block")["true_learning_rate"].mean(), expit([-1, 1]))
+    assert "true_value_magnitude_weight" in table
+
+    flags = ["--outcome", "outcome", "--complementary", "--cue", "block", "--no-response", "B"]
+    flags += ["--feature", "magnitude", "--feature", "swapped:A=magnitude_B,B=magnitude_A"]
+    assert not main(["check", path, *flags])
+    printed = capsys.readouterr().out
+    for line in ["80 seen", "swapped: 80 shown", "2 ('stable', 'volatile')", "the option 'B'"]:
+        assert line in printed
