@@ -15,9 +15,10 @@ from hafvf_pymc.api.model import Model
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.inference.settings import Settings, available_cores
 from hafvf_pymc.plots.style import Plot
+from hafvf_pymc.recovery import first_format
 from hafvf_pymc.recovery.replicate import Replicate
 from hafvf_pymc.recovery.runner import run_jobs
-from hafvf_pymc.recovery.store import Result, Store
+from hafvf_pymc.recovery.store import Result, Store, format_of
 from hafvf_pymc.simulation.simulate import Setup
 from hafvf_pymc.tables.files.export import write_table
 
@@ -54,7 +55,11 @@ class Batch:
         for name in sampling or {}:
             if name not in options:
                 raise unknown("option of sampling", name, options)
-        options |= SAMPLING | dict(sampling or {})
+        options |= SAMPLING
+        if format_of(out) == 1:
+            options |= first_format.SAMPLING
+            design = first_format.as_written_then(dict(design))
+        options |= dict(sampling or {})
         checked = Settings.checked(**options, cores=1, random_seed=random_seed, progressbar=False)
         options = {name: getattr(checked, name) for name in options}
         if checked.method == "map":
@@ -127,15 +132,12 @@ def specification(setup: Setup, subjects: int, trials: int, *, fitted: bool) -> 
     model = setup.unplayed(subjects, trials)
     if fitted:
         model.check_fittable()
-    return _as_first_released(model.to_dict())
+    return model.to_dict()
 
 
-def _as_first_released(part: Any) -> Any:
-    """Without the keys that later versions added, so that earlier runs can still be resumed."""
-    if not isinstance(part, dict):
-        return part
-    added = {"centre_first", "defined_in", "subject_transitions", *["log"] * ("pooling" in part)}
-    return {key: _as_first_released(value) for key, value in part.items() if key not in added}
+def as_meant_in(out: str | os.PathLike[str] | None, setup: Setup) -> Setup:
+    """The setup with the defaults of the version that began the run in this folder."""
+    return first_format.with_priors_of_then(setup) if format_of(out) == 1 else setup
 
 
 def headline(what: str, fits: pd.DataFrame) -> str:

@@ -20,7 +20,7 @@ from hafvf_pymc._util.arguments import check_count
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate, scores
-from hafvf_pymc.recovery.batch import Batch, headline, specification
+from hafvf_pymc.recovery.batch import Batch, as_meant_in, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.simulate import Setup
 from hafvf_pymc.tasks import Task
@@ -52,6 +52,7 @@ def calibrate(
     """
     fitted = Setup.of(task, learner, response, priors)
     simulated = fitted if true_priors is None else replace(fitted, priors=true_priors)
+    fitted, simulated = as_meant_in(out, fitted), as_meant_in(out, simulated)
     subjects, length = check_count("subjects", subjects), fitted.length(trials)
     check_count("replicates", replicates, 2)
     design = {

@@ -15,7 +15,7 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate
-from hafvf_pymc.recovery.batch import Batch, headline, specification
+from hafvf_pymc.recovery.batch import Batch, as_meant_in, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.simulate import Setup
 from hafvf_pymc.tasks import Task
@@ -46,7 +46,7 @@ def recover_models(
         response: for the models that give none.
         replicates: the studies that each model makes. The other arguments are those of `recover`.
     """
-    setups = _setups(task, models, response)
+    setups = {k: as_meant_in(out, v) for k, v in _setups(task, models, response).items()}
     first = next(iter(setups.values()))
     subjects, length = check_count("subjects", subjects), first.length(trials)
     check_count("replicates", replicates)

@@ -17,7 +17,7 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate, scores
-from hafvf_pymc.recovery.batch import Batch, headline, specification
+from hafvf_pymc.recovery.batch import Batch, as_meant_in, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.population import fitted_values
 from hafvf_pymc.simulation.simulate import Setup
@@ -63,6 +63,7 @@ def recover(
     """
     fitted = Setup.of(task, learner, response, priors, fit)
     simulated = fitted if true_priors is None else replace(fitted, priors=true_priors)
+    fitted, simulated = as_meant_in(out, fitted), as_meant_in(out, simulated)
     counts = [check_count("subjects", each) for each in _several("subjects", subjects)]
     lengths = [fitted.length(each) for each in _several("trials", trials)]
     check_count("replicates", replicates)

@@ -1,6 +1,7 @@
 """The results of many jobs, each in a file of its own, so that a run can be resumed."""
 
 import json
+import math
 import os
 import secrets
 from collections.abc import Mapping
@@ -10,9 +11,18 @@ from typing import Any
 from hafvf_pymc._util.files import atomic_write, check_writable
 from hafvf_pymc.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 type Result = dict[str, Any]  # plain data; that of a failed job is {"error": text}
+
+
+def format_of(folder: str | os.PathLike[str] | None) -> int:
+    """That of the run in the folder, which it keeps when resumed; or else the present one."""
+    earlier = None if folder is None else _read(Path(folder, "design.json").expanduser())
+    found = (earlier or {}).get("format", FORMAT_VERSION)
+    if found not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{folder} is from a newer hafvf_pymc. Upgrade to resume it.")
+    return found
 
 
 class Store:
@@ -38,13 +48,11 @@ class Store:
         self.random_seed: int = random_seed
         if self.folder is None:
             return
-        design = {"format": FORMAT_VERSION, **design, "random_seed": random_seed}
+        design = {"format": format_of(folder), **design, "random_seed": random_seed}
         design = json.loads(json.dumps(design, default=repr))
         if earlier is None:
             self._claim(self.folder, design, outputs)
-        elif earlier.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"{self.folder} is from a newer hafvf_pymc. Upgrade to resume it.")
-        elif changed := [key for key in design if design[key] != earlier.get(key)]:
+        elif changed := _differences(design, earlier):
             raise InputError(
                 f"{self.folder} holds a run that differs in its {' and '.join(changed)}; see its "
                 "design.json. Choose another folder, or repeat the same call to resume that run."
@@ -72,6 +80,30 @@ class Store:
                     "Choose another folder."
                 )
         _write(folder / "design.json", design, overwrite=False)
+
+
+def _differences(now: Result, earlier: Result) -> list[str]:
+    """The keys that differ. An option that only one of the two has is the same if it is off."""
+    return [
+        key
+        for key in now | earlier
+        if not (
+            _same(now[key], earlier[key])
+            if key in now and key in earlier
+            else any((now | earlier)[key] is off for off in (None, False))
+            or (now | earlier)[key] in ([], {})
+        )
+    ]
+
+
+def _same(now: Any, earlier: Any) -> bool:
+    if isinstance(now, dict) and isinstance(earlier, dict):
+        return not _differences(now, earlier)
+    if isinstance(now, list) and isinstance(earlier, list):
+        return len(now) == len(earlier) and all(map(_same, now, earlier))
+    if isinstance(now, float) and isinstance(earlier, float):
+        return math.isclose(now, earlier, rel_tol=1e-14)  # a change of units and back rounds
+    return bool(now == earlier)
 
 
 def _read(path: Path) -> Result | None:
