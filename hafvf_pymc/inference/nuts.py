@@ -1,14 +1,15 @@
 """NUTS by nutpie: pilot runs, the rest of the tuning, and draws until the chains converge."""
 
+import time
 from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
 
+from hafvf_pymc._util.progress import Progress, duration
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.pilots import SHARES, Pilots
-from hafvf_pymc.inference.progress import Progress
 from hafvf_pymc.inference.settings import Result, Settings
 from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE
 
@@ -27,12 +28,12 @@ def sample(density: Density, settings: Settings, converged: Callable[[xr.Dataset
     with Progress(settings.progressbar) as progress:
         if tune >= _SHORTEST_TUNING:
             for length in (round(share * settings.tune) for share in SHARES):
-                show = progress.stage("Tuning", settings.tune, settings.tune - tune)
+                show = _counter(progress, "Tuning", settings.tune, settings.tune - tune)
                 rough, tune = pilots.run(length, show), tune - length
             pilots.settle(rough, length)
         accept = settings.target_accept
         while (result := _draw(pilots, settings, tune, accept, converged, progress)) is None:
-            progress.start_again("Some draws diverged, so the chains tune again for smaller steps")
+            progress.say("Some draws diverged, so the chains tune again for smaller steps")
             accept = CAREFUL_ACCEPT
     return result
 
@@ -53,11 +54,11 @@ def _draw(
         def placed(draws: int) -> np.ndarray:
             return pilots.frame.place(np.array([c[tune : tune + draws] for c in chains.points]))
 
-        chains.run_to(tune, progress.stage("Tuning", settings.tune, settings.tune - tune))
+        chains.run_to(tune, _counter(progress, "Tuning", settings.tune, settings.tune - tune))
         try:
             for draws in (*_EARLY_LOOKS * wary, *lengths):
                 goal = max(draws, lengths[0])
-                chains.run_to(tune + draws, progress.stage("Sampling", goal, -tune))
+                chains.run_to(tune + draws, _counter(progress, "Sampling", goal, -tune))
                 allowed = DIVERGENT_SHARE * goal * settings.chains
                 if wary and chains.statistics(draws)["diverging"].sum() > allowed:
                     pilots.absorb(placed(draws), tune + draws)
@@ -79,3 +80,19 @@ def _draw(
         "final_target_accept": accept,
     }
     return {"posterior": found, "sample_stats": statistics}, events
+
+
+def _counter(progress: Progress, stage: str, total: int, offset: int) -> Callable[[int], None]:
+    """A function that shows `offset` plus its argument, out of `total` steps a chain."""
+    started, first = time.monotonic(), None
+
+    def show(count: int) -> None:
+        nonlocal first
+        done, first = count + offset, count if first is None else first
+        line = f"{stage}: {done:,} of {total:,} a chain"
+        if count > first and done < total:
+            pace = (time.monotonic() - started) / (count - first)
+            line += f", about {duration(pace * (total - done))} left"
+        progress.update(stage, line)
+
+    return show
