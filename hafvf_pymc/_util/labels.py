@@ -15,7 +15,8 @@ MISSING = BLANKS | {
     *(".", "-", "--", "–", "—", "?"),
 }
 
-_FLAGS = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
+TRUTH = {"true": "1", "false": "0"}
+_ANSWERS = {"t": "1", "yes": "1", "y": "1", "f": "0", "no": "0", "n": "0"}
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}|(-?\d+)\.0+|(0),0+")
 _SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE][-+]\d\d")  # as numpy.savetxt writes
 PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
@@ -55,10 +56,14 @@ def natural_key(label: str) -> tuple:
     return (1, [float(part) if i % 2 else part for i, part in enumerate(parts)], label)
 
 
-def as_flags(cells: Iterable[object]) -> np.ndarray:
-    """1 for "true" or "1", 0 for "false" or "0", and NaN for anything else."""
+def as_flags(cells: Iterable[object], *, answers: bool = False) -> np.ndarray:
+    """1 for "true" or "1", 0 for "false" or "0", and NaN for anything else.
+
+    `answers` adds "yes", "no" and the initials, which in other columns may be ordinary labels.
+    """
+    digits = {"1": "1", "0": "0"} | TRUTH | (_ANSWERS if answers else {})
     codes, distinct = pd.factorize(pd.Series(cells, dtype=object))
-    flags = [_FLAGS.get(as_label(each).lower(), np.nan) for each in distinct]
+    flags = [float(digits.get(as_label(each).lower(), "nan")) for each in distinct]
     return np.array([*flags, np.nan])[codes]
 
 

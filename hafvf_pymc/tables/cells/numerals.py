@@ -5,10 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.labels import PLAIN_DIGITS
+from hafvf_pymc._util.labels import PLAIN_DIGITS, TRUTH
 
 _OTHER = {".": ",", ",": "."}
-_TRUTH = {"true": "1", "false": "0"}
 
 
 class NumeralError(Exception):
@@ -29,7 +28,7 @@ def _tidy(text: pd.Series) -> pd.Series:
     if text.str.contains("[０-９．，＋－−]").any():
         text = text.str.translate(PLAIN_DIGITS)
     text = text.str.lower().str.replace("–", "-")
-    return text.str.replace("[\u00a0\u202f\u2009]", " ", regex=True).replace(_TRUTH)
+    return text.str.replace("[\u00a0\u202f\u2009]", " ", regex=True).replace(TRUTH)
 
 
 def _fits(text: pd.Series) -> dict[str, pd.Series]:

@@ -10,7 +10,16 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_complex_dtype, is_numeric_dtype, is_string_dtype
 
-from hafvf_pymc._util.labels import BLANKS, MISSING, as_label, as_text, header_key, listed
+from hafvf_pymc._util.labels import (
+    BLANKS,
+    MISSING,
+    TRUTH,
+    as_flags,
+    as_label,
+    as_text,
+    header_key,
+    listed,
+)
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.numerals import NumeralError, decimal_marks, parse_numbers
 
@@ -147,7 +156,7 @@ class Table:
             return cells.mask(self.labels(column) == "") if declared else cells
         text = self._text(column)
         lower = text.str.lower()
-        if lower.isin(["true", "false"]).all():
+        if lower.isin(TRUTH).all():
             return lower == "true"
         if not text.str.fullmatch(r"0[0-9]+|[0-9]{16,}").any():  # those are ids
             try:
@@ -162,9 +171,8 @@ class Table:
         return text.mask(lower.isin(BLANKS) | declared)
 
     def _truth(self, column: str) -> tuple[np.ndarray, np.ndarray]:
-        spelled = pd.Series(self.labels(column)).str.lower()
-        true, false = ["1", "true", "t", "yes", "y"], ["", "0", "false", "f", "no", "n"]
-        return spelled.isin(true).to_numpy(copy=True), spelled.isin(false).to_numpy()
+        flags = as_flags(labels := self.labels(column), answers=True)
+        return flags == 1, (flags == 0) | (labels == "")
 
     def _text(self, column: str) -> pd.Series:
         cells = self.cells[column]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.labels import header_key
+from hafvf_pymc._util.labels import as_flags, header_key
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles
 from hafvf_pymc.tables.meaning.selection import values_of
@@ -141,7 +141,7 @@ def _by_value(
     if not 1 < len(values) <= 30 or labels.groupby(who).nunique().max() == 1:
         return None
     if _PRACTICE_FLAG.fullmatch(key):
-        practice = [value for value in values if value.lower() in ("1", "true", "yes")]
+        practice = list(labels[as_flags(labels, answers=True) == 1].unique())
     else:
         practice = [value for value in values if _PRACTICE.search(value)]
         # A long training phase is the task itself.

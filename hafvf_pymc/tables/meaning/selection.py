@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.labels import BLANKS, as_label, as_text, listed
+from hafvf_pymc._util.labels import BLANKS, TRUTH, as_flags, as_label, as_text, listed
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.cells.table import Table
 from hafvf_pymc.tables.meaning.roles import Roles, as_list
@@ -88,9 +88,8 @@ def _matching(table: Table, conditions: Conditions, keyword: str) -> np.ndarray:
 
 
 def _hits(cells: pd.Series, empty: pd.Series, value: str, held: list[str]) -> np.ndarray:
-    if value.lower() in ("true", "false"):
-        spellings = [value.lower(), "1" if value.lower() == "true" else "0"]
-        return cells.str.lower().isin(spellings).to_numpy()
+    if value.lower() in TRUTH:
+        return as_flags(cells) == as_flags([value])
     if value == "" or (value in ("empty", "not empty") and value not in held):
         return (~empty if value == "not empty" else empty).to_numpy()
     return (cells == value).to_numpy()
