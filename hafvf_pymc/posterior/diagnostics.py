@@ -173,6 +173,13 @@ def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding
             f"{count} draws reached the maximum tree depth",
             "Some parameters trade off almost exactly. Fix one of them, or tune for longer.",
         )
+    if count := fit.run.get("restarts", 0):
+        yield Finding(
+            False,
+            f"{count} lagging chain{'s' * (count > 1)} restarted from the others during tuning",
+            "That can hide a second mode of the posterior, which R-hat then cannot show. Fit "
+            "again with the default sampler, and compare.",
+        )
     if terms := fit.run.get("additions"):
         yield Finding(
             False,

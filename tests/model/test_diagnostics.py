@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from helpers import fit_from_draws
@@ -41,6 +43,12 @@ def test_a_group_that_has_not_converged_is_named(fit):
 def test_more_than_a_thousandth_of_divergences_is_serious(fit, count, serious):
     fit.idata["sample_stats"]["diverging"].data[0, :count] = True
     assert finding(fit, "diverged").serious == serious
+
+
+def test_restarted_chains_are_said_to_be_able_to_hide_a_mode(fit):
+    assert "restarted" not in repr(fit.diagnose())
+    fit.idata.attrs["hafvf_run"] = json.dumps(fit.run | {"restarts": 2})
+    assert "hide a second mode" in finding(fit, "2 lagging chains restarted").advice
 
 
 @pytest.mark.parametrize(("name", "bound", "side"), [("alpha0", 6, -1), ("beta0", 0.375, 1)])
