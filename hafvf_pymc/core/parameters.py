@@ -15,41 +15,47 @@ POSITIVE = (1e-12, math.inf)
 
 @dataclass(frozen=True)
 class Parameter:
-    """A parameter of your own learner or response: its range, its link and its default prior.
+    """A parameter of your own learner or response, with its default prior.
 
-    All numbers are for standardised outcomes.
+    All numbers are for standardised outcomes. Priors are normal on the link scale. With no bounds
+    the link is the identity; with a lower bound it is ln(value − lower); with both it is the logit
+    of the position between them.
 
-    Priors are normal on the link scale. With no bounds the link is the identity; with a lower
-    bound it is ln(value − lower); with both it is the logit of the position between them. With
-    `log=True` it is a logarithm that stretches out near both bounds.
-
-    Attributes
+    Parameters
     ----------
+    name : str
+        What priors, formulas and summaries call it.
     median : float
         The prior median of the group's value, or the value itself if fixed.
     width : float
         The prior sd of the group's mean, on the link scale.
     between : float
         The scale of the prior on the sd between subjects, on the link scale.
-    bounds : tuple of float
+    bounds : (float, float)
         The range in which the parameter is sampled.
-    domain : tuple of float, optional
+    log : bool
+        Between two positive bounds, use as the link a logarithm that stretches out near both.
+    domain : (float, float), optional
         The values it may be fixed at, if wider than `bounds`.
-    pooling : str
-        The default. "unused" holds a parameter that cannot reach the likelihood at its median, and
-        refuses to sample it.
+    unit : str
+        How it changes with the outcomes' units, such as "outcome" for a value, or "none".
+    pooling : {"hierarchical", "shared", "independent", "fixed", "unused"}
+        The default. "unused" holds a parameter that cannot reach the likelihood at its median,
+        and refuses to sample it.
     fixed_at : float, optional
         Its value while fixed by default, if that is not the median.
     precision : float
-        Roughly 1/variance with which one subject's data measure it, on the link scale. It only sets
-        the coordinates that sampling starts in, never the posterior.
-    if_binary : tuple of pairs
-        (attribute, value) pairs that replace these when the outcomes take two values.
+        Roughly 1/variance with which one subject's data measure it, on the link scale. It only
+        sets the coordinates that sampling starts in, never the posterior.
+    if_binary : tuple of (str, object)
+        Pairs of an attribute and a value, which replace these when the outcomes take two values.
+    description : str
+        Its meaning in a few words, for the table of priors.
 
     Examples
     --------
-    >>> rate = hv.Parameter("rate", 0.3, bounds=(0.0, 1.0))
-    >>> rate.link_name, float(rate.from_link(0.0))
+    >>> floor = hv.Parameter("floor", 0.2, bounds=(0.0, 1.0))
+    >>> floor.link_name, float(floor.from_link(0.0))
     ('logit', 0.5)
     """
 

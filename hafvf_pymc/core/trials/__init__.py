@@ -74,6 +74,11 @@ class Trials(TrialRecord):
         Returns
         -------
         Trials
+
+        Examples
+        --------
+        >>> trials.select(["s03", "s01"]).subjects
+        ('s01', 's03')
         """
         kept = self._find(subjects)
         rows = np.flatnonzero(np.isin(self.subject, kept))
@@ -84,7 +89,13 @@ class Trials(TrialRecord):
         return replace(self, table=self.table.iloc[rows], subjects=labels, **arrays)
 
     def describe(self) -> str:
-        """What was read: subjects, trials, options, missed trials, episodes and columns."""
+        """What was read: subjects, trials, options, missed trials, episodes and columns.
+
+        Examples
+        --------
+        >>> "160 (40 per subject)" in trials.describe()
+        True
+        """
         return as_plain_text(self)
 
     def to_datatree(self) -> xr.DataTree:
