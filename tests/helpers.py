@@ -41,7 +41,8 @@ def fit_without_sampling(model, settings):
     count = 1 if settings.method == "map" else chains * draws
     samples = draw_prior(model, count, settings.random_seed)
     idata = fit_from_draws(model, samples, chains).idata
-    return {name: idata[name].to_dataset() for name in ("posterior", "sample_stats")}, {}
+    groups = {name: idata[name].to_dataset() for name in ("posterior", "sample_stats")}
+    return groups, {"thin": 1, "trajectories": 1, "rough_subjects": [], "resumptions": 0}
 
 
 def uncompiled(inputs, outputs):

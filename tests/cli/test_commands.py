@@ -1,13 +1,14 @@
+import os
 import re
 import signal
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import fit_without_sampling
 
 import hafvf_pymc as hv
 from hafvf_pymc.cli import main
@@ -89,16 +90,34 @@ def test_ctrl_c_saves_the_draws_so_far(hafvf):
     start = [sys.executable, "-m", "hafvf_pymc", *command.split()]
     # A background job ignores Ctrl-C, and so would its children.
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(start, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
+    terminal = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}  # shows each step of progress
+    with subprocess.Popen(
+        start, stderr=subprocess.PIPE, text=True, preexec_fn=listen, env=terminal
+    ) as process:
         try:
-            assert any("20 of 20" in line for line in process.stderr)
-            time.sleep(3)
+            assert any("Sampling:" in line and "about" in line for line in process.stderr)
             process.send_signal(signal.SIGINT)
             assert "are saved in" in process.communicate(timeout=120)[1]
         finally:
             process.kill()
     fit = hv.load("out")
     assert process.returncode == 130 and fit.run["interrupted"] and fit.run["draws"] > 0
+
+
+def test_a_second_fit_cannot_enter_the_folder_of_a_running_one(hafvf, monkeypatch):
+    command, second = "fit study.csv --choice deck --learner RescorlaWagner --out out", []
+
+    def meanwhile(model, settings):
+        if settings.random_seed == 1:
+            second.extend(hafvf(f"{command} --seed 2 --overwrite"))
+        return fit_without_sampling(model, settings)
+
+    monkeypatch.setattr("hafvf_pymc.inference.run._draws", meanwhile)
+    monkeypatch.setattr("hafvf_pymc.cli.results.write_all", lambda *_: True)
+    assert hafvf(f"{command} --seed 1")[0] == 0
+    assert second[0] == 2 and "Another fit is running in out" in second[1]
+    assert hv.load("out").run["random_seed"] == 1
+    assert hafvf(f"{command} --seed 2 --overwrite")[0] == 0
 
 
 @pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")

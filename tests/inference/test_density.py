@@ -1,3 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from helpers import uncompiled
@@ -10,7 +15,12 @@ from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference import density as module
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
+from hafvf_pymc.inference.guided.columns import Columns
+from hafvf_pymc.inference.guided.likelihood import Likelihood
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import as_samples, log_likelihood
+
+TWO_STAGE = Path(__file__).parents[2] / "data" / "two_stage.csv"
 
 
 def slope(function, x, direction, step=1e-6):
@@ -50,8 +60,42 @@ def test_the_compiled_density_is_the_likelihood_times_the_documented_priors(stud
 
     direction = np.random.default_rng(1).normal(size=density.size)
     assert density(x)[1] @ direction == pytest.approx(slope(density, x, direction), rel=1e-6)
-    for whole, shared_out in zip(density(x), Density(model, threads=3)(x), strict=True):
-        assert_allclose(shared_out, whole, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.xdist_group("hafvf")
+def test_one_pool_of_threads_shares_out_the_subjects(study_trials, monkeypatch):
+    whole = Density(model := hv.Model(study_trials))
+    monkeypatch.setattr(module, "ThreadPoolExecutor", pools := Mock(wraps=ThreadPoolExecutor))
+    with Density(model, threads=3) as shared_out:
+        for x in np.random.default_rng(0).normal(whole.compiled.centre, 0.3, (3, whole.size)):
+            assert_allclose(np.append(*shared_out(x)), np.append(*whole(x)), rtol=1e-9, atol=1e-9)
+    assert pools.call_count == 1
+
+
+def test_a_learner_redefined_inside_two_stage_is_compiled_anew(monkeypatch):
+    """As when a notebook's cell is edited and run again: the name and the options stay."""
+    monkeypatch.setattr(module, "jit", uncompiled)
+    monkeypatch.setattr("hafvf_pymc.inference.compiler.jit", uncompiled)
+    trials = hv.read_trials(TWO_STAGE, where={"trial": range(1, 9)}).select(2)
+
+    def scores(sign):
+        @dataclass(frozen=True)
+        class Mine(hv.RescorlaWagner):
+            def beliefs(self, state, p):
+                return {"mean": sign * super().beliefs(state, p)["mean"]}
+
+        fixed = {"learning_rate": 0.4, "model_based": 0.5, "stickiness": 0, "lapse": 0.02}
+        model = hv.Model(trials, hv.TwoStage(Mine()), priors=fixed)
+        density, columns = Density(model), Columns(model)
+        return np.array(
+            [
+                density(density.compiled.centre + 0.1)[0],
+                Likelihood(model, columns)(columns.group.means(columns.group.centre)).sum(),
+                log_likelihood(model, draw_prior(model, 1, 0)).sum(),
+            ]
+        )
+
+    assert (abs(scores(1) - scores(-1)) > 0.01).all()
 
 
 def test_draws_are_those_of_the_public_model(mixed):

@@ -30,23 +30,28 @@ def by_importance(model, count, names):
 
 
 @pytest.mark.xdist_group("delta")
-def test_nuts_agrees_with_importance_sampling_of_the_public_model(study):
+@pytest.mark.parametrize("sampler", ["auto", "nutpie"])
+def test_nuts_agrees_with_importance_sampling_of_the_public_model(study, sampler):
     model = hv.Model(hv.read_trials(study[study["trial"] <= 4]), hv.RescorlaWagner())
     names = [f"{p}_{part}" for p in ("learning_rate", "stickiness") for part in ("loc", "sd")]
     names += ["inverse_temperature_loc", "inverse_temperature_sd"]
     mean, sd = by_importance(model, 60_000, names)
-    posterior = model.fit(draws=1000, **QUIET).idata["posterior"]
+    posterior = model.fit(draws=1000, sampler=sampler, **QUIET).idata["posterior"]
     assert_allclose(([posterior[name].mean() for name in names] - mean) / sd, 0, atol=0.2)
     assert_allclose([posterior[name].std() for name in names], sd, rtol=0.15)
 
 
 @pytest.mark.xdist_group("delta")
-def test_a_seed_reproduces_a_fit_on_any_number_of_cores(study_trials):
+@pytest.mark.parametrize("sampler", ["auto", "nutpie"])
+def test_a_seed_reproduces_a_fit_on_any_number_of_cores(study_trials, sampler, monkeypatch):
+    """With nutpie that holds only for a study too small to share out, as this one is."""
+    monkeypatch.setattr("hafvf_pymc.inference.guided.likelihood._BATCH", 3)
     model = hv.Model(study_trials, hv.RescorlaWagner())
-    settings = {"draws": 20, "tune": 60, "chains": 2, "progressbar": False}
+    settings = {"draws": 20, "tune": 60, "chains": 2, "sampler": sampler, "progressbar": False}
     first = model.fit(cores=1, **settings)
-    again = model.fit(cores=2, random_seed=first.run["random_seed"], **settings)
-    assert first.idata["posterior"].equals(again.idata["posterior"])
+    for cores in (2, 7):
+        again = model.fit(cores=cores, random_seed=first.run["random_seed"], **settings)
+        assert first.idata["posterior"].equals(again.idata["posterior"])
     assert not first.idata["posterior"].equals(model.fit(**settings).idata["posterior"])
 
 
@@ -61,7 +66,7 @@ def test_an_interrupt_keeps_the_draws_so_far(study_trials, monkeypatch):
 
     monkeypatch.setattr(Chains, "run_to", interrupted)
     with pytest.warns(hv.FitWarning, match="interrupted"):
-        fit = hv.Model(study_trials, hv.RescorlaWagner()).fit(tune=50, **QUIET)
+        fit = hv.Model(study_trials, hv.RescorlaWagner()).fit(tune=50, sampler="nutpie", **QUIET)
     for group in ("posterior", "sample_stats"):
         assert (fit.idata[group].sizes["chain"], fit.idata[group].sizes["draw"]) == (4, 30)
 
@@ -111,7 +116,8 @@ def test_bad_settings_are_named(study_trials, settings):
 @pytest.mark.xdist_group("delta")
 def test_divergences_make_a_default_fit_tune_again(study_trials, monkeypatch):
     monkeypatch.setattr("hafvf_pymc.inference.nuts.LENGTHS", (200,))
-    model, reckless = hv.Model(study_trials, hv.RescorlaWagner()), {"target_accept": 0.2, **QUIET}
+    model = hv.Model(study_trials, hv.RescorlaWagner())
+    reckless = {"target_accept": 0.2, "sampler": "nutpie", **QUIET}
     kept, again = (model.fit(draws=draws, chains=2, **reckless) for draws in (200, None))
     diverged = [fit.idata["sample_stats"]["diverging"].sum() for fit in (kept, again)]
     assert diverged[0] > diverged[1] == 0

@@ -30,7 +30,7 @@ def test_each_pooling_gives_its_own_prior(study_trials):
         "stickiness": hv.Prior("independent", median=1, width=3, between=4),
         "mu0": hv.Prior(median=0.7, width=0.2),
     }
-    draws = hv.Model(study_trials, priors=priors)._prior_samples(1000, 0)
+    draws = draw_prior(hv.Model(study_trials, priors=priors), 1000, 0)
     assert "alpha0" not in draws and draws["kappa0"].dims == ("sample",)
     assert stats.kstest(draws["kappa0"], stats.gamma(3, scale=0.5).cdf).pvalue > 0.01
     assert stats.kstest(draws["stickiness"][:, 0], stats.norm(1, 5).cdf).pvalue > 0.01
