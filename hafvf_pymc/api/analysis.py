@@ -35,7 +35,7 @@ class Analysis:
         each level of the column `per` if one is named.
     learner, response : str or dict
         A class's name, or a table of its `name` and options.
-    priors, effects, outcome_scale, scored
+    priors, effects, outcome_scale, scored, correlated, sessions, lkj_eta
         As `Model` takes them.
     sampling : dict
         Keywords of `Model.fit`.
@@ -58,6 +58,9 @@ class Analysis:
     effects: str | Sequence[str] | Mapping[str, str] = ()
     outcome_scale: tuple[float, float] | None = None
     scored: str | None = None
+    correlated: bool | Sequence[str] | None = None
+    sessions: str | None = None
+    lkj_eta: float = 1.0
     sampling: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -107,6 +110,9 @@ class Analysis:
             effects=self.effects,
             outcome_scale=self.outcome_scale,
             scored=self.scored,
+            correlated=self.correlated,
+            sessions=self.sessions,
+            lkj_eta=self.lkj_eta,
         )
 
     def fit(self, source: Any, **sampling: Any) -> "Fit":
@@ -143,7 +149,7 @@ def _check_table(name: str, table: Any) -> None:
         raise InputError(f"{name} is {table!r}. Write it as a table, under the heading [{name}].")
     if not isinstance(table.get("name", ""), str):
         raise InputError(f"The name in [{name}] is {table['name']!r}. Give it as text, in quotes.")
-    for key in ("effects", "outcome_scale", "scored"):
+    for key in ("effects", "outcome_scale", "scored", "correlated", "sessions", "lkj_eta"):
         if key in table:  # in TOML, a key belongs to the last heading above it
             raise InputError(f"{key} stands under [{name}]. Move it above the first heading.")
 

@@ -14,7 +14,9 @@ from hafvf_pymc.comparison.loo import loo
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.trajectories import trajectories
 from hafvf_pymc.posterior import diagnostics, storage, summary
+from hafvf_pymc.posterior.correlations import correlations
 from hafvf_pymc.posterior.record import Posterior
+from hafvf_pymc.posterior.reliability import reliability
 
 
 class Fit[M: ModelSpec](Posterior):
@@ -117,6 +119,60 @@ class Fit[M: ModelSpec](Posterior):
         If the disk is full, the `OSError` says where in the temporary folder the fit went instead.
         """
         storage.save(self.model, self.idata, path, overwrite)
+
+    def correlations(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """The correlations between subjects' values, of a model with `correlated` or `sessions`.
+
+        They are of true values on the link scale, beyond what any effects explain.
+
+        Parameters
+        ----------
+        prob : float
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair, with the columns of `summary`.
+
+        Examples
+        --------
+        >>> names = ["learning_rate", "stickiness"]
+        >>> fit = hv.Model(trials, hv.RescorlaWagner(), correlated=names).fit()
+        >>> list(fit.correlations().index)
+        [('learning_rate', 'stickiness')]
+        """
+        return correlations(self, check_probability(prob))
+
+    def reliability(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Each hierarchical parameter's test-retest reliability, of a model with `sessions`.
+
+        It is on the link scale, beyond what any effects explain. docs/reliability.md says how to
+        read it. The first call replays the trials, and takes about as long as `loo`.
+
+        Parameters
+        ----------
+        prob : float
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each parameter and random slope, and with more than two sessions for each
+            pair of them. `correlation` is that of subjects' true values, and `icc` their absolute
+            agreement; both are posterior medians, with `_lower` and `_upper` ends.
+            `point_correlation` is what correlating each session's own estimates would have given,
+            over the `subjects` who have both sessions.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"subject": list("aabbcc"), "day": [1, 2] * 3, "outcome": 1})
+        >>> twice = hv.read_trials(table.assign(choice=[1, 2] * 3), reset={"day": "label"})
+        >>> fit = hv.Model(twice, hv.RescorlaWagner(), sessions="day").fit()
+        >>> list(fit.reliability().index)
+        ['learning_rate', 'inverse_temperature', 'stickiness']
+        """
+        return reliability(self, check_probability(prob))
 
     def __repr__(self) -> str:
         return f"{self.headline()}\n{self.summary().to_string(**summary.FORMATS)}"

@@ -27,17 +27,48 @@ from hafvf_pymc.responses.softmax import Softmax
 class Model(ModelSpec):
     """A hierarchical model of how each subject learns and responds.
 
-    Args:
-        trials: from `read_trials`.
-        learner: `HAFVF()` by default.
-        response: `Softmax()` by default.
-        priors: by parameter name: a number to fix it at, "hierarchical", "shared", "independent"
-            or a `Prior`. Numbers are in the outcomes' own units.
-        effects: formulas such as "kappa0 ~ diagnosis + age", on columns of the table.
-        outcome_scale: the (centre, scale) that standardise outcomes, and so anchor the default
-            priors. By default they come from the outcomes that were seen.
-        scored: a true/false column. Rows where it is false are learned from, but left out of the
-            likelihood.
+    Making it checks every setting, and compiles nothing. Print it to see its priors.
+
+    Parameters
+    ----------
+    trials : Trials
+        From `read_trials`.
+    learner : Learner, optional
+        `HAFVF()` by default.
+    response : Response, optional
+        `Softmax()` by default.
+    priors : dict, optional
+        By parameter name: a number to fix it at, "hierarchical", "shared", "independent" or a
+        `Prior`. Numbers are in the outcomes' own units.
+    effects : str, list of str or dict, optional
+        Formulas such as "kappa0 ~ diagnosis + age", on columns of the table.
+    outcome_scale : (float, float), optional
+        The centre and scale that standardise outcomes, and so anchor the default priors. By
+        default they come from the outcomes that were seen.
+    scored : str, optional
+        A true/false column. Rows where it is false are learned from, but left out of the
+        likelihood.
+    correlated : list of str or True, optional
+        Hierarchical parameters whose values may be correlated across subjects; `x_slope` stands
+        for the random slopes of `x`. True is all of both. See `Fit.correlations`.
+    sessions : str, optional
+        The column that names each trial's session. Each subject then has a value in each session,
+        correlated across them. Learning must start anew with a session. See `Fit.reliability`.
+    lkj_eta : float
+        The shape of the LKJ prior on correlations. With 1, all correlation matrices are equally
+        likely; higher values favour weak correlations.
+
+    Attributes
+    ----------
+    trials : Trials
+        The study that it models.
+
+    Examples
+    --------
+    >>> names = ["learning_rate", "inverse_temperature"]
+    >>> model = hv.Model(trials, hv.RescorlaWagner(), priors={"lapse": 0.02}, correlated=names)
+    >>> model.prior_table()["prior"].iloc[-1]
+    'LKJ(1), 90% from -0.90 to 0.90'
     """
 
     def __init__(
@@ -50,6 +81,9 @@ class Model(ModelSpec):
         effects: str | Iterable[str] | Mapping[str, str] | None = None,
         outcome_scale: tuple[float, float] | None = None,
         scored: str | None = None,
+        correlated: bool | Iterable[str] | None = None,
+        sessions: str | None = None,
+        lkj_eta: float = 1.0,
     ) -> None:
         if not isinstance(trials, Trials):
             raise InputError("A model takes Trials. Pass the table to hv.read_trials first.")
@@ -59,20 +93,38 @@ class Model(ModelSpec):
                 "{'alpha0': 3, 'lapse': 'hierarchical'}."
             )
         learner, response = learner or HAFVF(), response or Softmax()
-        super().__init__(trials, learner, response, priors, effects, outcome_scale, scored)
+        super().__init__(
+            trials,
+            learner,
+            response,
+            priors,
+            effects,
+            outcome_scale,
+            scored,
+            correlated=correlated,
+            sessions=sessions,
+            lkj_eta=lkj_eta,
+        )
         rows = trials.table.index.to_numpy()
         doubts = [
             *doubts_about_outcomes(trials.outcomes, rows, scaled=outcome_scale is not None),
             *self.learner.doubts(trials),
             *response.doubts(trials),  # as given, before the data filled in its options
             *(each for t in self.hierarchy.values() if t.design for each in t.design.doubts),
+            *(self.hierarchy.sessions.doubts() if self.hierarchy.sessions else ()),
         ]
         for doubt in dict.fromkeys(doubts):
             warnings.warn(doubt, DataWarning, stacklevel=2)
 
     @property
     def pymc(self) -> pm.Model:
-        """The ordinary PyMC model."""
+        """The ordinary PyMC model. It is built once, so what you add to it stays.
+
+        Examples
+        --------
+        >>> [variable.name for variable in model.pymc.observed_RVs]
+        ['choice']
+        """
         return pymc_model(self)
 
     def fit(
@@ -162,6 +214,26 @@ class Model(ModelSpec):
     ) -> xr.DataTree:
         """Draw parameters and behaviour from the priors, for `hv.plots` and ArviZ.
 
-        The arguments are those of `Fit.posterior_predictive`.
+        Parameters
+        ----------
+        kind : {"one_step", "generative"}
+            "one_step" predicts each response from the subject's real history. In "generative" the
+            agents play the task again, and learn from their own choices.
+        draws : int
+            How many sets of parameters to draw.
+        task : Task, optional
+            From `hv.tasks`, to say what options pay if the trials have no `payoffs`.
+        random_seed : int, optional
+            Reproduces the draws.
+
+        Returns
+        -------
+        xarray.DataTree
+            ArviZ's groups `prior` and `prior_predictive`, with the data.
+
+        Examples
+        --------
+        >>> model.prior_predictive(draws=20, random_seed=1)["prior"].sizes["draw"]
+        20
         """
         return as_tree(self, prior_groups(self, kind, draws, task, random_seed))

@@ -13,6 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     options.add_data(parser)
     options.add_model(parser)
+    options.add_correlations(parser)
     options.add_sampling(parser)
 
 

@@ -143,6 +143,22 @@ def add_model(parser: argparse.ArgumentParser, *, effects: bool = True) -> None:
         )
 
 
+def add_correlations(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("correlations and test-retest")
+    group.add_argument(
+        "--correlated",
+        metavar="NAMES",
+        type=values.labels,
+        action="extend",
+        help="parameters whose values may be correlated across subjects; or all, or none",
+    )
+    group.add_argument(
+        "--sessions",
+        metavar="COLUMN",
+        help="give subjects a value in each, and find its reliability",
+    )
+
+
 def add_sampling(
     parser: argparse.ArgumentParser,
     defaults: str = "The defaults are those of Model.fit.",
@@ -197,6 +213,8 @@ def analysis(args: argparse.Namespace, path: str | None) -> "Analysis":
         response=given.get("response", base.response),
         priors={**base.priors, **dict(given.get("prior", ()))},
         effects=_effects(base.effects, given.get("effect")),
+        correlated=_correlated(given["correlated"]) if "correlated" in given else base.correlated,
+        sessions=given.get("sessions", base.sessions),
         sampling={**base.sampling, **sampling(args)},
     )
 
@@ -221,6 +239,10 @@ def _effects(base: Any, given: list[str] | None) -> Any:
     from hafvf_pymc.model.effects import parse_effects
 
     return parse_effects(base) | parse_effects(given)
+
+
+def _correlated(names: list[str]) -> bool | list[str]:
+    return names == ["all"] if names in (["all"], ["none"]) else names
 
 
 def _columns(given: Mapping[str, Any]) -> dict[str, Any]:

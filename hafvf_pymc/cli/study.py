@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from hafvf_pymc.cli import values
+from hafvf_pymc.cli import console, values
 from hafvf_pymc.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,6 +50,11 @@ def task(args: argparse.Namespace) -> "Task":
 def agent(analysis: "Analysis", fit: str | None) -> dict[str, Any]:
     """The parts of the model. What was not given is left to suit the task."""
     effects = {"effects": analysis.effects} if analysis.effects else {}
+    if analysis.correlated or analysis.sessions:
+        console.note(
+            "The analysis's `correlated` and `sessions` are not used here. Simulated subjects "
+            "have correlated values only if they come from a fit, with --fit."
+        )
     if fit is not None:
         from hafvf_pymc.api.saved import load
 

@@ -102,7 +102,8 @@ def _compile_once(model: ModelSpec, data: Arrays) -> _Compiled:
     priors = [tier.parameter for tier in tiers]
     form = (type(model.learner), type(model.learner.stage_learner), type(model.response))
     design = (model.hierarchy.effects, terms, len(model.trials.subjects))
-    key = (form, repr((model.agent, priors, *design)))
+    joint = (model.hierarchy.correlations, model.coords.get("session"))
+    key = (form, repr((model.agent, priors, *design, *joint)))
     if any(prior.distribution for prior in priors):  # their bounds are in the user's units
         key = (key, model.units)  # type: ignore[assignment]
     with compiling():

@@ -13,6 +13,10 @@ from typing import Any, Self
 import numpy as np
 
 from hafvf_pymc.inference.density import Density
+from hafvf_pymc.inference.guided.correlation import pull_back, scaled_precision
+from hafvf_pymc.inference.guided.packing import entry_point
+from hafvf_pymc.inference.normal_fit import fit_normal, of_eigenvalues
+from hafvf_pymc.model.names import CORRELATION_RAW
 
 type Array = np.ndarray
 
@@ -27,6 +31,7 @@ class Layout:
     common: Array  # the other positions
     design: Array  # (subject, column, common): the group's mean is design @ common values
     spread: Array  # (column, common): ln sd is spread @ common values; zero where there is no group
+    pairs: Array  # (column, column): the common values that are twice a partial correlation's atanh
 
     @classmethod
     def of(cls, density: Density) -> Self:
@@ -41,21 +46,52 @@ class Layout:
             return np.flatnonzero((positions >= part.start) & (positions < part.stop))
 
         for tier in density.model.hierarchy.values():
-            if not tier.linear:
-                continue
-            column, slopes = among(own[0], tier.names.raw), among(own[0], tier.names.slope_raw)
-            design[:, column, among(common, tier.names.loc)] = 1
-            spread[column, among(common, tier.names.sd)] = 1
-            if tier.design is not None:
-                effects, n = among(common, tier.names.effect_raw), tier.design.between.shape[1]
-                design[:, column, effects[:n]] = tier.design.between
-                design[:, slopes, effects[n : n + len(slopes)]] = 1
-                spread[slopes, among(common, tier.names.slope_sd)] = 1
-        return cls(own, common, design, spread)
+            names = tier.names
+            effects = among(common, names.effect_raw)
+            n = 0 if tier.design is None else tier.design.between.shape[1]
+            if tier.linear or names.raw in tier.joined:
+                columns = among(own[0], names.raw)
+                design[:, columns[:, None], among(common, names.loc)] = 1
+                spread[columns, among(common, names.sd)] = 1
+                if tier.design is not None:
+                    between = tier.design.between.reshape(count, len(columns), n)
+                    design[:, columns[:, None], effects[:n]] = between
+            if tier.n_random and (tier.linear or names.slope_raw in tier.joined):
+                slopes = among(own[0], names.slope_raw)
+                design[:, slopes.reshape(-1, tier.n_random), effects[n : n + tier.n_random]] = 1
+                spread[slopes, among(common, names.slope_sd)] = 1
+        joint = density.model.hierarchy.correlations
+        members = [among(own[0], each.variable)[each.position] for each in joint.members]
+        pairs = joint.placed(members, among(common, CORRELATION_RAW), own.shape[1])
+        return cls(own, common, design, spread, pairs)
+
+    @property
+    def shared(self) -> Array:
+        """For each common value, whether it has no part in `group`."""
+        correlates = np.isin(np.arange(len(self.common)), self.pairs)
+        return ~(self.design.any(axis=(0, 1)) | self.spread.any(axis=0) | correlates)
 
     def group(self, common: Array) -> tuple[Array, Array]:
-        """The mean (subject, column) and the precision (column,) that the group gives."""
-        return self.design @ common, np.exp(-2 * (self.spread @ common))
+        """The mean (subject, column) and the precision (column, column) that the group gives."""
+        return self.design @ common, _precision(self.pairs, common, self.spread @ common)
+
+    def pull_back(self, common: Array, precision: Array, gradient: Array) -> Array:
+        """A gradient in the group's precision, as one in the common values."""
+        product, sd = (gradient + gradient.T) @ precision, np.exp(self.spread @ common)
+        by_partials = _by_partials(self.pairs, common, product * sd / sd[:, None])
+        return by_partials - product.diagonal() @ self.spread
+
+
+@entry_point
+def _precision(pairs: Array, common: Array, log_sd: Array) -> Array:
+    return scaled_precision(pairs, common / 2, log_sd)[0]
+
+
+@entry_point
+def _by_partials(pairs: Array, common: Array, cotangent: Array) -> Array:
+    gradient = np.zeros(len(common))
+    pull_back(pairs, common / 2, cotangent, 0, gradient)
+    return gradient / 2
 
 
 @dataclass(frozen=True)
@@ -79,12 +115,12 @@ class Frame:
         layout, precision = Layout.of(density), np.zeros(density.size)
         centre = density.compiled.centre.copy()
         for tier in density.model.hierarchy.values():
-            if tier.linear or tier.parameter.pooling == "independent":
+            if tier.linear or tier.joined or tier.parameter.pooling == "independent":
                 part = density.compiled.slices.get(tier.names.raw, slice(0))
                 precision[part] = tier.parameter.precision
         means, prior = layout.group(centre[layout.common])
         (count, width), known = layout.own.shape, precision[layout.own]
-        pull = known * means + (known + prior) * centre[layout.own]
+        pull = known * means + (known + prior.diagonal()) * centre[layout.own]
         centre[layout.own] = 0
         return cls(
             layout,
@@ -154,8 +190,8 @@ class Frame:
     def _given(self, common: Array) -> tuple[Array, Array, Array, Array]:
         """The group's mean and precision; then R and y, where θ | group ~ N(Rᵀ y, Rᵀ R)."""
         means, prior = self.layout.group(common)
-        root = np.linalg.inv(np.linalg.cholesky(self.precision + np.diag(prior)))
-        return means, prior, root, _times(root, self.pull + self.coupling @ common + prior * means)
+        root = np.linalg.inv(np.linalg.cholesky(self.precision + prior))
+        return means, prior, root, _times(root, self.pull + self.coupling @ common + means @ prior)
 
     def place_with_pullback(self, point: Array) -> tuple[Array, float, Callable[[Array], Array]]:
         """The density's vector, ln |Jacobian| up to a constant, and the pullback of both."""
@@ -173,11 +209,11 @@ class Frame:
             # of the diagonal.
             terms = root * g_standard[..., None]
             lower = (terms.cumsum(axis=1) - 0.5 * terms) * standard[..., None] + 0.5 * root
-            g_prior = (g_pull * (means - _times(root.mT, expected))).sum(axis=0)
-            g_prior -= (root * lower).sum(axis=(0, 1))
-            g_common = gradient[common] - 2 * (g_prior * prior) @ layout.spread
+            g_prior = g_pull.T @ (means - _times(root.mT, expected))
+            g_prior -= (root.mT @ lower).sum(axis=0)
+            g_common = gradient[common] + layout.pull_back(x[common], prior, g_prior)
             g_common += (g_pull[:, None] @ self.coupling).sum(axis=(0, 1))
-            g_common += ((g_pull * prior)[:, None] @ layout.design).sum(axis=(0, 1))
+            g_common += ((g_pull @ prior)[:, None] @ layout.design).sum(axis=(0, 1))
             result = np.empty(len(gradient))
             result[common] = g_common @ self.common_stretch
             result[own] = _times(self.own_stretch.mT, g_standard)
@@ -191,31 +227,16 @@ def _times(matrices: Array, vectors: Array) -> Array:
 
 
 def _normal_likelihoods(layout: Layout, draws: Array, gradients: Array) -> dict[str, Any]:
-    """Regress each subject's likelihood gradient on its values and on those that all share.
-
-    For a normal likelihood this is exact, however badly the draws have mixed.
-    """
+    """Regress each subject's likelihood gradient on its values and on those that all share."""
     common, values = draws[:, layout.common], draws[:, layout.own]
     means, prior = map(np.array, zip(*map(layout.group, common), strict=True))
-    slopes = (gradients[:, layout.own] + prior[:, None] * (values - means)).swapaxes(0, 1)
-    values = values.swapaxes(0, 1)
-    shared = ~(layout.design.any(axis=(0, 1)) | layout.spread.any(axis=0))
-    others = np.column_stack([np.ones(len(draws)), common[:, shared]])
-    project = np.linalg.pinv(others)
-    x, y = (each - others @ (project @ each) for each in (values, slopes))
-
-    scale = x.std(axis=1, keepdims=True) + 1e-12
-    x, y = x / scale, y * scale
-    # Least squares over symmetric matrices is a Lyapunov equation.
-    variances, axes = np.linalg.eigh(x.mT @ x)
-    cross = axes.mT @ (x.mT @ y + y.mT @ x) @ axes
-    fitted = -axes @ (cross / (variances[:, None] + variances[..., None] + 1e-9)) @ axes.mT
-    precision = _of_eigenvalues(fitted, lambda each: np.maximum(each, 0)) / (scale.mT * scale)
-
-    rest = (project @ (slopes + values @ precision)).mT
+    slopes = (gradients[:, layout.own] + (values - means) @ prior).swapaxes(0, 1)
+    shared, width = layout.shared, layout.own.shape[1]
+    tied = np.broadcast_to(common[:, shared], (len(slopes), len(draws), shared.sum()))
+    curvature, pull = fit_normal(np.concatenate([values.swapaxes(0, 1), tied], axis=-1), slopes)
     coupling = np.zeros_like(layout.design)
-    coupling[..., shared] = rest[..., 1:]
-    return {"precision": precision, "pull": rest[..., 0], "coupling": coupling}
+    coupling[..., shared] = -curvature[..., width:]
+    return {"precision": curvature[..., :width], "pull": pull, "coupling": coupling}
 
 
 def _whitening(points: Array, gradients: Array) -> Array:
@@ -230,11 +251,6 @@ def _whitening(points: Array, gradients: Array) -> Array:
         for each in (points, gradients)
         for centred in [each - each.mean(axis=-2, keepdims=True)]
     )
-    half = _of_eigenvalues(spread, np.sqrt)
-    middle = _of_eigenvalues(half @ steepness @ half, lambda each: np.maximum(each, 1e-12) ** -0.5)
-    return _of_eigenvalues(half @ middle @ half, np.sqrt)
-
-
-def _of_eigenvalues(matrices: Array, function: Callable[[Array], Array]) -> Array:
-    values, axes = np.linalg.eigh(matrices)
-    return (axes * function(values)[..., None, :]) @ axes.mT
+    half = of_eigenvalues(spread, np.sqrt)
+    middle = of_eigenvalues(half @ steepness @ half, lambda each: np.maximum(each, 1e-12) ** -0.5)
+    return of_eigenvalues(half @ middle @ half, np.sqrt)

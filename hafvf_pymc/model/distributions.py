@@ -15,7 +15,7 @@ from hafvf_pymc.model.names import Names
 from hafvf_pymc.model.priors import Settled
 
 
-def truncated(parameter: Settled, units: Units, dims: str | None) -> Any:
+def truncated(parameter: Settled, units: Units, dims: tuple[str, ...] | None) -> Any:
     """Add it to the open PyMC model, cut off at the parameter's bounds."""
     lower, upper = (
         units.to_user(bound, parameter.unit) if math.isfinite(bound) else None

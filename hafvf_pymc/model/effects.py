@@ -1,6 +1,6 @@
 """Formulas such as `kappa0 ~ diagnosis + age`, turned into checked design matrices."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ import pandas as pd
 from hafvf_pymc.core.formulas.factors import Factor
 from hafvf_pymc.core.formulas.terms import parse_terms
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.model.formulas.coding import Product, products
+from hafvf_pymc.model.formulas.coding import Part, Product, products
 from hafvf_pymc.model.formulas.covariates import Covariates
+from hafvf_pymc.model.sessions import Sessions
 
 
 def parse_effects(effects: str | Iterable[str] | Mapping[str, str] | None) -> dict[str, str]:
@@ -34,17 +35,28 @@ def parse_effects(effects: str | Iterable[str] | Mapping[str, str] | None) -> di
     return parsed
 
 
+class Visits(NamedTuple):
+    """The sessions of a frame's rows."""
+
+    sessions: Sessions
+    session: np.ndarray
+    own_means: bool  # whether to add the terms that give each session its own means
+
+
 @dataclass(frozen=True)
 class Design:
     """Centred columns that add to a parameter on its link scale.
 
     Each is divided by its `scale`, so that one prior suits all: twice its sd, or 1 for an
-    indicator, or for an interaction the product of its factors' scales.
+    indicator, or for an interaction the product of its factors' scales. With sessions, a term
+    counts as between subjects if it is constant within each session of each subject.
     """
 
     terms: tuple[str, ...]  # between subjects; then within, those with a random slope first
     scale: np.ndarray
-    between: np.ndarray  # (subject, term)
+    between: (
+        np.ndarray
+    )  # (subject, term), with a row for each session of a subject if there are any
     within: np.ndarray  # (row of the frame, term)
     n_random: int  # how many of the terms within subjects have a random slope
     uncentred: bool = False  # whether it has interactions that were formed before centring
@@ -63,28 +75,39 @@ class Design:
         subject: np.ndarray,
         n: int,
         centre_first: bool = True,
+        visits: Visits | None = None,
     ) -> "Design":
         """The design for the rows of `frame`, which belong to `subject` out of `n` subjects.
 
         Without `centre_first` it is that of version 0.1.0, which that version's fits need.
         """
-        present, first, member = np.unique(subject, return_index=True, return_inverse=True)
+        count = len(visits.sessions) if visits else 1
+        owner = subject * count + visits.session if visits else subject
+        present, first, member = np.unique(owner, return_index=True, return_inverse=True)
         rows, covariates = _Rows(first, member), Covariates(frame, strict=centre_first)
         try:
-            parsed = parse_terms(terms)
-            found = products(parsed, covariates)
+            parsed = parse_terms(terms) if terms else []
+            found = products(parsed, covariates) if parsed else []
             own = {frozenset(term) for term in parsed}
             with np.errstate(all="ignore"):
                 columns = [_column(each, rows, own, centre_first) for each in found]
                 _check_columns(columns)
+            if visits and visits.own_means:
+                slopes = [each for each, made in zip(found, columns, strict=True) if made.random]
+                for added in _by_session(visits, slopes, rows):
+                    columns += [] if _collinear([*columns, *added]) else added
         except InputError as error:
             shown = terms if len(terms) < 200 else f"{terms[:200]}..."
             raise InputError(f"{name} ~ {shown}: {error}") from None
+        if not columns:
+            raise InputError(f"A session has no responses, so {name} cannot be estimated in it.")
         columns.sort(key=lambda column: (column.within, not column.random))
         values = np.column_stack([column.values for column in columns])
         n_between = sum(not column.within for column in columns)
-        between = np.zeros((n, n_between))
+        between = np.zeros((n * count, n_between))
         between[present] = values[first, :n_between]
+        if visits:
+            between = _with_missed_sessions(between, present, count)
         return cls(
             terms=tuple(column.label for column in columns),
             scale=np.array([column.scale for column in columns]),
@@ -134,18 +157,49 @@ def _column(
     return _Column(product.label, (values - centre) / scale, scale, within, within and not across)
 
 
+def _by_session(visits: Visits, slopes: list[Product], rows: _Rows) -> Iterator[list[_Column]]:
+    """The columns by which sessions differ in the parameter's mean, then in each slope's."""
+    column, labels = visits.sessions.column, visits.sessions.labels
+    later = [
+        Part(Factor(column), f"{column}[T.{label}]", (visits.session == index).astype(float))
+        for index, label in enumerate(labels[1:], start=1)
+    ]
+    for base in (Product((), 1), *slopes):
+        crossed = [Product((*base.parts, part), base.multiplier) for part in later]
+        yield [_column(each, rows, set(), True)._replace(random=False) for each in crossed]
+
+
+def _with_missed_sessions(between: np.ndarray, present: np.ndarray, count: int) -> np.ndarray:
+    """A missed session gets the subject's value of a trait, and else that session's average."""
+    frame, every = pd.DataFrame(between[present]), np.arange(len(between))
+    subjects, sessions = frame.groupby(present // count), frame.groupby(present % count)
+    filled = np.where(
+        (subjects.max() - subjects.min()).max().to_numpy() < 1e-9,
+        subjects.mean().reindex(every // count, fill_value=0),
+        sessions.mean().reindex(every % count, fill_value=0),
+    )
+    filled[present] = between[present]
+    return filled
+
+
 def _check_columns(columns: list[_Column]) -> None:
     for label, values, scale, *_ in columns:
         if scale == 0 or np.ptp(values) == 0:
             raise InputError(f"{label!r} is constant, so it can have no effect. Take it out.")
         if not (np.isfinite(values).all() and np.isfinite(scale)):
             raise InputError(f"{label!r} is not a finite number in every row. Recode it.")
+    if columns and (involved := _collinear(columns)):
+        raise InputError(
+            f"{', '.join(map(repr, involved))} are collinear: one follows from the others, so "
+            "their effects cannot be told apart. Take one out."
+        )
+
+
+def _collinear(columns: list[_Column]) -> list[str]:
+    """The labels of columns of which one follows from the others, if there are such."""
     matrix = np.column_stack([column.values - column.values.mean() for column in columns])
     _, strengths, directions = np.linalg.svd(matrix.T @ matrix, hermitian=True)
-    if strengths[-1] < 1e-10 * strengths[0]:
-        weights = zip(columns, directions[-1], strict=True)
-        involved = ", ".join(repr(each.label) for each, weight in weights if abs(weight) > 1e-4)
-        raise InputError(
-            f"{involved} are collinear: one follows from the others, so their effects cannot be "
-            "told apart. Take one out."
-        )
+    if strengths[-1] > 1e-10 * strengths[0]:
+        return []
+    weights = zip(columns, directions[-1], strict=True)
+    return [each.label for each, weight in weights if abs(weight) > 1e-4]

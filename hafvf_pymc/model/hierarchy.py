@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hafvf_pymc.core.places import place
+from hafvf_pymc._util.eager import Arrays
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensors
-from hafvf_pymc.model.effects import Design
-from hafvf_pymc.model.observations import Observations, episode_subjects
+from hafvf_pymc.model.correlations import Correlations, Scatter
+from hafvf_pymc.model.effects import Design, Visits
+from hafvf_pymc.model.observations import Observations
 from hafvf_pymc.model.priors import Settled
+from hafvf_pymc.model.sessions import Sessions
 from hafvf_pymc.model.tier import Tier
 
 
@@ -31,6 +33,8 @@ class Hierarchy(Mapping[str, Tier]):
     learned: frozenset[str]  # the learner's parameters
     effects: dict[str, str]  # the terms of each formula
     units: Units
+    correlations: Correlations
+    sessions: Sessions | None
 
     def __getitem__(self, name: str) -> Tier:
         return self.tiers[name]
@@ -51,7 +55,9 @@ class Hierarchy(Mapping[str, Tier]):
         return {name: tier.parameter.as_prior(self.units) for name, tier in self.items()}
 
     def coords(self) -> dict[str, tuple[str, ...]]:
-        return {dim: labels for tier in self.values() for dim, labels in tier.coords().items()}
+        coords = {dim: labels for tier in self.values() for dim, labels in tier.coords().items()}
+        coords |= {"session": self.sessions.labels} if self.sessions else {}
+        return coords | self.correlations.coords()
 
     def data(self, episodes: Any = slice(None), observations: Any = slice(None)) -> Tensors:
         """The arrays for `pm.Data`, for these episodes and observations."""
@@ -64,8 +70,9 @@ class Hierarchy(Mapping[str, Tier]):
         """Add the variables to the open PyMC model, and return each parameter's entries."""
         units = Units(data["outcome_scale"][0], data["outcome_scale"][1])
         owners = {True: data["episode_subject"], False: data["obs_subject"]}
+        jointly = Scatter(self.correlations, centre) if self.correlations else None
         return {
-            name: tier.build(data, owners[name in self.learned], units, centre)
+            name: tier.build(data, owners[name in self.learned], units, centre, jointly)
             for name, tier in self.items()
         }
 
@@ -79,68 +86,70 @@ class Hierarchy(Mapping[str, Tier]):
 
     def uncentre(self, draws: xr.Dataset) -> xr.Dataset:
         """Draws of a model built with `centre`, as those of one built without."""
-        for tier in self.values():
-            draws = draws.assign(tier.uncentre(draws))
-        return draws
+        raw = {k: v for tier in self.values() for k, v in tier.uncentre(draws).items()}
+        if joint := self.correlations:
+            raw |= joint.split(np.linalg.solve(joint.roots(draws), joint.stacked(raw).mT).mT)
+        return draws.assign({k: (draws[k].dims, v.reshape(draws[k].shape)) for k, v in raw.items()})
 
     def new_subjects(self, draws: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
         """The draws with every subject replaced by a new one from the same group."""
+        count = draws.sizes["sample"]
+        fresh = {k: v for tier in self.values() for k, v in tier.new_deviations(count, rng).items()}
+        if joint := self.correlations:
+            fresh |= joint.split(joint.stacked(fresh) @ joint.roots(draws).mT)
+        return self.subjects_at(draws, fresh)
+
+    def deviations(self, draws: xr.Dataset, group: xr.Dataset) -> Arrays:
+        """By `_raw` variable, how many sds each subject is from the mean that `group` gives."""
+        found = (tier.deviations(draws, self.units, group) for tier in self.values())
+        return {name: values for each in found for name, values in each.items()}
+
+    def subjects_at(self, draws: xr.Dataset, deviations: Arrays) -> xr.Dataset:
+        """The draws with every subject moved to these `deviations`."""
         for tier in self.values():
-            draws = draws.assign(tier.new_subjects(draws, self.units, rng))
+            draws = draws.assign(tier.subjects_at(draws, self.units, deviations))
         return draws
 
     def of_subject(self, subject: int) -> Self:
         """With one subject's entries only. It still reads the draws of all subjects."""
-        tiers = {}
-        for name, tier in self.items():
-            own = np.flatnonzero(tier.subject == subject)
-            within = None if tier.within is None else tier.within[own]
-            tiers[name] = replace(tier, subject=tier.subject[own], within=within)
-        return replace(self, tiers=tiers)
+        return replace(
+            self, tiers={k: tier.at(tier.subject == subject) for k, tier in self.items()}
+        )
 
 
 @dataclass(frozen=True)
 class TierMaker:
-    """Lays each parameter's effects out over a study's episodes or observations."""
+    """Lays each parameter's effects out over a study's rows or observations."""
 
     trials: Trials
     effects: dict[str, str]
     centre_first: bool
+    sessions: Sessions | None
 
     def for_learner(self, parameter: Settled) -> Tier:
-        trials = self.trials
-        design, within = self._design(parameter, trials.table, trials.subject), None
-        if design is not None and design.within_terms:
-            within = design.within[trials.position == 0]
-            if (changes := design.within != within[trials.episode]).any():
-                row, term = np.argwhere(changes)[0]
-                raise InputError(
-                    f"{parameter.name} belongs to the learner, so it can change only at a reset, "
-                    f"but {design.within_terms[term]!r} changes at {place(trials, row)}. Name a "
-                    "`reset` column in read_trials, or put the effect on a parameter of the "
-                    "response."
-                )
-        return Tier(parameter, len(trials.subjects), episode_subjects(trials), design, within)
+        """With an entry for each row."""
+        return self._tier(parameter, self.trials.table, np.arange(len(self.trials)))
 
     def for_response(self, parameter: Settled, made: Observations, keep: np.ndarray) -> Tier:
-        design = within = None
-        if parameter.name in self.effects:
-            frame = self.trials.table.iloc[made.row]
-            if self.trials.states and "stage" not in frame:
-                frame = frame.assign(stage=made.stage.astype(str))
-            design = self._design(parameter, frame, made.subject)
-            within = design.within[keep] if design and design.within_terms else None
-        return Tier(parameter, len(self.trials.subjects), made.subject[keep], design, within)
+        frame = self.trials.table.iloc[made.row if parameter.name in self.effects else []]
+        if len(frame) and self.trials.states and "stage" not in frame:
+            frame = frame.assign(stage=made.stage.astype(str))
+        return self._tier(parameter, frame, made.row).at(keep)
 
-    def _design(
-        self, parameter: Settled, frame: pd.DataFrame, subject: np.ndarray
-    ) -> Design | None:
-        if parameter.name not in self.effects:
-            return None
-        if not parameter.sampled:
+    def _tier(self, parameter: Settled, frame: pd.DataFrame, rows: np.ndarray) -> Tier:
+        """`frame` has the columns that its formula reads, at these rows of the trials."""
+        name, n, subject = parameter.name, len(self.trials.subjects), self.trials.subject[rows]
+        if name in self.effects and not parameter.sampled:
             raise InputError(
-                f"{parameter.name} is fixed, so it can have no effects. Free it, for example with "
-                f"priors={{{parameter.name!r}: 'hierarchical'}}."
+                f"{name} is fixed, so it can have no effects. Free it, for example with "
+                f"priors={{{name!r}: 'hierarchical'}}."
             )
-        terms, n = self.effects[parameter.name], len(self.trials.subjects)
-        return Design.of(parameter.name, terms, frame, subject, n, self.centre_first)
+        design = visits = None
+        if self.sessions and parameter.sampled:
+            own_means = parameter.pooling == "hierarchical"
+            visits = Visits(self.sessions, self.sessions.of_row[rows], own_means)
+        if name in self.effects or (visits and visits.own_means):
+            terms = self.effects.get(name, "")
+            design = Design.of(name, terms, frame, subject, n, self.centre_first, visits)
+        within = design.within if design and design.within_terms else None
+        return Tier(parameter, n, subject, design, within, *(visits[:2] if visits else ()))

@@ -12,6 +12,11 @@ SLOPE = "_slope"  # each subject's effects within subjects
 SLOPE_SD = "_slope_sd"  # the sd of those between subjects
 REPORTED = (VALUE, GROUP, SD, EFFECT, SLOPE, SLOPE_SD)
 
+# The variables of a model with correlations or sessions, which belong to no one parameter.
+CORRELATION = "correlation"  # between subjects' values on the link scale
+CORRELATION_RAW = "correlation_raw"  # (1 + a partial correlation) / 2
+CORRELATION_PAIR = "correlation_pair"  # the dim of both
+
 
 class _Ending:
     def __init__(self, ending: str) -> None:
@@ -46,3 +51,4 @@ class Names:
     between = _Ending("_between")
     within = _Ending("_within")
     term_scale = _Ending("_term_scale")
+    session = _Ending("_session")  # of each entry

@@ -71,10 +71,6 @@ def _interleave(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.stack([first, second], axis=1).reshape(-1, *first.shape[1:])
 
 
-def episode_subjects(trials: Trials) -> np.ndarray:
-    return trials.subject[trials.position == 0]
-
-
 def observation_data(
     observations: Observations, shape: tuple[int, int, int], units: Units
 ) -> dict[str, np.ndarray]:

@@ -18,17 +18,33 @@ _POOLINGS = ("hierarchical", "shared", "independent")
 class Prior:
     """The prior of one parameter. Whatever is left out keeps its default (see docs/priors.md).
 
-    Args:
-        pooling: "hierarchical" draws each subject's value from a group that is itself estimated;
-            "shared" has one value for all; "independent" gives each subject the prior directly.
-        median: the prior median of the group's value, in the user's units.
-        width: the prior sd of the group's mean, on the link scale.
-        between: the scale of the prior on the sd between subjects, on the link scale.
-        effect: the prior sd of each effect, on the link scale. By default, `width`.
-        bounds: the range to sample in, in the user's units.
-        log: whether the link between two positive bounds is a logarithm, or else a logit.
-        distribution: a PyMC distribution in place of `median` and `width`, in the user's units,
-            such as `{"name": "Gamma", "alpha": 2, "beta": 1}`. It is cut off at the bounds.
+    Parameters
+    ----------
+    pooling : {"hierarchical", "shared", "independent"}, optional
+        "hierarchical" draws each subject's value from a group that is itself estimated; "shared"
+        has one value for all; "independent" gives each subject the prior directly.
+    median : float, optional
+        The prior median of the group's value, in the user's units.
+    width : float, optional
+        The prior sd of the group's mean, on the link scale.
+    between : float, optional
+        The scale of the prior on the sd between subjects, on the link scale.
+    effect : float, optional
+        The prior sd of each effect, on the link scale. By default, `width`.
+    bounds : (float, float), optional
+        The range to sample in, in the user's units.
+    log : bool, optional
+        Whether the link between two positive bounds is a logarithm, or else a logit.
+    distribution : dict, optional
+        A PyMC distribution in place of `median` and `width`, in the user's units, such as
+        `{"name": "Gamma", "alpha": 2, "beta": 1}`. It is cut off at the bounds.
+
+    Examples
+    --------
+    >>> priors = {"learning_rate": hv.Prior(median=0.5, width=1.0)}
+    >>> table = hv.Model(trials, hv.RescorlaWagner(), priors=priors).prior_table()
+    >>> table.loc["learning_rate", "prior"]
+    'median 0.5, 90% from 0.162 to 0.838'
     """
 
     pooling: Literal["hierarchical", "shared", "independent"] | None = None

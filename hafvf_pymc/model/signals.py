@@ -14,7 +14,7 @@ from hafvf_pymc.learners.base import Feedback, Tensors
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.history import History
 from hafvf_pymc.model.replay import CELL_BYTES
-from hafvf_pymc.model.spec import ModelSpec, at_entries
+from hafvf_pymc.model.spec import ModelSpec
 
 _UNITS: dict[str, Unit] = {
     "value": "outcome",
@@ -34,7 +34,7 @@ def signals(model: ModelSpec, samples: xr.Dataset) -> Iterator[tuple[np.ndarray,
     for part in chunks(n_tracks, 2 * CELL_BYTES * steps * n_options * n_draws):
         rows = np.flatnonzero((trials.track >= part.start) & (trials.track < part.stop))
         own = rows if agent.varying else part
-        tiers = (at_entries(model.hierarchy[each.name], own) for each in agent.learner_parameters)
+        tiers = (model.hierarchy[each.name].at(own) for each in agent.learner_parameters)
         p = {tier.name: tier.values(samples, model.units).ravel() for tier in tiers}
         with np.errstate(invalid="ignore"):
             results = _quantities(agent)(history.take(part).repeated(n_draws).data, p)

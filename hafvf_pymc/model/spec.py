@@ -16,12 +16,14 @@ from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.model.agent import Agent
+from hafvf_pymc.model.correlations import Correlated, Correlations
 from hafvf_pymc.model.distributions import check_distribution
 from hafvf_pymc.model.effects import parse_effects
 from hafvf_pymc.model.hierarchy import Hierarchy, TierMaker
 from hafvf_pymc.model.observations import Observations
 from hafvf_pymc.model.prior_table import prior_table
 from hafvf_pymc.model.priors import settle
+from hafvf_pymc.model.sessions import Sessions
 from hafvf_pymc.model.tier import Tier
 from hafvf_pymc.responses.base import Response
 
@@ -40,6 +42,10 @@ class ModelSpec:
         outcome_scale: tuple[float, float] | None = None,
         scored: str | None = None,
         centre_first: bool = True,
+        *,
+        correlated: Correlated = None,
+        sessions: str | None = None,
+        lkj_eta: float = 1.0,
     ) -> None:
         self.trials, self.scored, self._centre_first = trials, scored, centre_first
         self.agent = Agent.for_trials(trials, learner, response)
@@ -63,20 +69,23 @@ class ModelSpec:
                 "Check the columns named in read_trials."
             )
         learned = frozenset(each.name for each in self.agent.learner_parameters)
-        # A learner's parameters are laid out as if each row were an episode.
-        by_row = TierMaker(replace(trials, episode=np.arange(len(trials))), formulas, centre_first)
-        maker = TierMaker(trials, formulas, centre_first)
+        visited = None if sessions is None else Sessions.of(trials, sessions)
+        maker = TierMaker(trials, formulas, centre_first, visited)
         tiers = {
-            name: by_row.for_learner(each)
+            name: maker.for_learner(each)
             if name in learned
             else maker.for_response(each, made, keep)
             for name, each in settled.items()
         }
         varying = tuple(k for k in tiers if k in learned and _varies(tiers[k], trials))
         if not varying:  # then the first row of each track stands for all
-            tiers |= {name: at_entries(tiers[name], trials.track_starts) for name in learned}
+            tiers |= {name: tiers[name].at(trials.track_starts) for name in learned}
         self.agent = self.agent.with_varying(varying)
-        self.hierarchy = Hierarchy(tiers, learned, formulas, self.units)
+        joint = Correlations.of(tiers, correlated, lkj_eta)
+        for name, tier in tiers.items():
+            joined = frozenset(joint.parts) & {tier.names.raw, tier.names.slope_raw}
+            tiers[name] = replace(tier, joined=joined)
+        self.hierarchy = Hierarchy(tiers, learned, formulas, self.units, joint, visited)
 
     @classmethod
     def from_spec(cls, spec: "ModelSpec") -> Self:
@@ -95,6 +104,13 @@ class ModelSpec:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that, with the trials, make this model again."""
+        joint, sessions = self.hierarchy.correlations, self.hierarchy.sessions
+        # Only if used, so that the record of any other model stays as it was.
+        options = {
+            "correlated": list(joint.named),
+            "sessions": sessions and sessions.column,
+            "lkj_eta": joint and joint.eta,
+        }
         return {
             "learner": self.learner.to_dict(),
             "response": self.response.to_dict(),
@@ -103,6 +119,7 @@ class ModelSpec:
             "outcome_scale": [self.units.centre, self.units.scale],
             "scored": self.scored,
             "centre_first": self._centre_first,
+            **{key: value for key, value in options.items() if value},
         }
 
     def with_trials(self, trials: Trials, **changes: Any) -> Self:
@@ -144,15 +161,27 @@ class ModelSpec:
         old = (
             ", with the uncentred interactions of version 0.1.0" if self.hierarchy.uncentred else ""
         )
+        sessions = f" in {len(self.hierarchy.sessions)} sessions" if self.hierarchy.sessions else ""
         return (
             f"{self.learner} with {self.response}, for {len(self.observations):,} "
-            f"{self.response.kind} of {len(self.trials.subjects)} subjects{old}"
+            f"{self.response.kind} of {len(self.trials.subjects)} subjects{sessions}{old}"
         )
 
     def prior_table(self) -> pd.DataFrame:
         """Each parameter's pooling, link, bounds and prior, in the user's units.
 
         Below a parameter is a row for each of its effects, whose priors are on the link scale.
+        Each matrix of correlations has a row at the end.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Text, with a row for each prior.
+
+        Examples
+        --------
+        >>> model.prior_table().loc["lapse", "pooling"]
+        'shared'
         """
         return prior_table(self.hierarchy)
 
@@ -162,11 +191,6 @@ class ModelSpec:
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self.headline())}</p>{self.prior_table().to_html()}"
-
-
-def at_entries(tier: Tier, kept: np.ndarray | slice) -> Tier:
-    within = None if tier.within is None else tier.within[kept]
-    return replace(tier, subject=tier.subject[kept], within=within)
 
 
 def _varies(tier: Tier, trials: Trials) -> bool:

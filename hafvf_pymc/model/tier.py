@@ -1,22 +1,29 @@
 """One parameter's prior as PyMC variables: subject = group mean + effects + sd × deviation."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from hafvf_pymc._util.eager import Arrays
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.model.distributions import truncated
 from hafvf_pymc.model.effects import Design
 from hafvf_pymc.model.names import Names
 from hafvf_pymc.model.priors import Settled
+from hafvf_pymc.model.sessions import Sessions
 
 _WELL_MEASURED = 2.0  # a subject's precision, over that which the group gives
+
+# Adds a variable by its name, mean, sd and dims, and returns each subject's value.
+type Scatterer = Callable[[str, Tensor, Tensor, tuple[str, ...]], Tensor]
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,9 @@ class Tier:
     subject: np.ndarray  # of each episode, or of each observation
     design: Design | None = None
     within: np.ndarray | None = None  # the design's rows for the same entries
+    sessions: Sessions | None = None
+    session: np.ndarray | None = None  # of each entry
+    joined: frozenset[str] = frozenset()  # its `_raw` variables that are correlated with others
 
     @property
     def name(self) -> str:
@@ -36,6 +46,25 @@ class Tier:
     @property
     def names(self) -> Names:
         return Names(self.name)
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """Those of its subjects' values."""
+        return ("subject", "session") if self.sessions else ("subject",)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.n_subjects, len(self.sessions)) if self.sessions else (self.n_subjects,)
+
+    @cached_property
+    def owner(self) -> np.ndarray:
+        """Each entry's place among the subjects' values, once those are flattened."""
+        return self.subject if self.session is None else self.subject * self.shape[1] + self.session
+
+    def at(self, kept: np.ndarray | slice) -> Self:
+        """With only these entries."""
+        within, session = (x if x is None else x[kept] for x in (self.within, self.session))
+        return replace(self, subject=self.subject[kept], within=within, session=session)
 
     @property
     def hierarchical(self) -> bool:
@@ -78,12 +107,17 @@ class Tier:
             }
         if self.within is not None:
             data[self.names.within] = self.within[keep]
+        if self.session is not None:
+            data[self.names.session] = self.session[keep]
         return data
 
-    def build(self, data: Tensors, subject: Tensor, units: Units, centre: bool) -> Tensor:
+    def build(
+        self, data: Tensors, subject: Tensor, units: Units, centre: bool, jointly: Scatterer | None
+    ) -> Tensor:
         """Add its variables to the open PyMC model, and return its value for each entry.
 
         `centre` asks for centred variables throughout; `uncentre` converts their draws.
+        `jointly` adds those that are `joined`.
         """
         parameter, names = self.parameter, self.names
         centre = centre and self.linear
@@ -92,25 +126,30 @@ class Tier:
 
         def publish(label: str, link: Tensor) -> Tensor:
             value = parameter.from_link(link, pt)
-            dims = "subject" if link.ndim else None
+            dims = self.dims if link.ndim else None
             pm.Deterministic(label, units.to_user(value, parameter.unit), dims=dims)
             return value
+
+        def scatterer(variable: str, centred: bool) -> Scatterer:
+            alone = partial(_scattered, centred=centred)
+            return jointly if jointly and variable in self.joined else alone
 
         link = self._top_level(units)
         if self.hierarchical or (self.design is not None and not link.ndim and self._n_between):
             publish(names.group, link)
         slopes = None
         if self.design is not None:
-            shift, slopes = self._effects(data, centre)
+            shift, slopes = self._effects(data, scatterer(names.slope_raw, centre))
             link = link + shift if self._n_between else link
         if self.hierarchical:
-            sd = pm.Weibull(names.sd, alpha=2.0, beta=parameter.between)
-            link = _scattered(names.raw, link, sd, "subject", centre or self.centred)
+            sd = pm.Weibull(names.sd, alpha=2.0, beta=parameter.between, dims=self.dims[1:] or None)
+            link = scatterer(names.raw, centre or self.centred)(names.raw, link, sd, self.dims)
         value = publish(self.name, link)
+        own = (subject, data[names.session]) if self.sessions else subject
         if slopes is None:
-            return value[subject] if value.ndim else pt.alloc(value, subject.shape[0])
-        change = (data[names.within] * slopes[subject]).sum(axis=-1)
-        return parameter.from_link((link[subject] if link.ndim else link) + change, pt)
+            return value[own] if value.ndim else pt.alloc(value, subject.shape[0])
+        change = (data[names.within] * slopes[own]).sum(axis=-1)
+        return parameter.from_link((link[own] if link.ndim else link) + change, pt)
 
     @property
     def _n_between(self) -> int:
@@ -120,7 +159,7 @@ class Tier:
         """The group's mean on the link scale; each subject's value if they are independent."""
         parameter, names = self.parameter, self.names
         alone = parameter.pooling == "independent"
-        dims = "subject" if alone else None
+        dims = self.dims if alone else None
         if parameter.distribution:
             natural = truncated(parameter, units, dims)
             link = parameter.to_link(units.to_standard(natural, parameter.unit), pt)
@@ -128,7 +167,7 @@ class Tier:
         label = names.raw if alone else names.loc
         return pm.Normal(label, parameter.to_link(parameter.median), parameter.top_width, dims=dims)
 
-    def _effects(self, data: Tensors, centre: bool) -> tuple[Tensor, Tensor | None]:
+    def _effects(self, data: Tensors, scatter: Scatterer) -> tuple[Tensor, Tensor | None]:
         """Each subject's shift by the terms between subjects, and slopes for those within."""
         assert self.design is not None
         names, n = self.names, self._n_between
@@ -136,19 +175,20 @@ class Tier:
         raw = pm.Normal(names.effect_raw, 0.0, self.parameter.effect, dims=names.term)
         pm.Deterministic(names.effect, raw / scale, dims=names.term)
         shift = (data[names.between] * raw[:n]).sum(axis=-1)
+        shift = shift.reshape(self.shape) if self.sessions else shift
         if self.within is None:
             return shift, None
 
         count, random = len(self.design.within_terms), self.n_random
-        slopes = pt.alloc(raw[n:], self.n_subjects, count)
+        slopes = pt.alloc(raw[n:], *self.shape, count)
         if random:
             # Without these, subjects who differ in an effect would make it look surer than it is.
-            dims = ("subject", self._random_dim)
-            sd = pm.Weibull(names.slope_sd, 2.0, self.parameter.between / 2, dims=dims[1])
-            means = pt.alloc(raw[n : n + random], self.n_subjects, random)
-            own = _scattered(names.slope_raw, means, sd, dims, centre)
-            slopes = own if random == count else pt.concatenate([own, slopes[:, random:]], axis=1)
-        pm.Deterministic(names.slope, slopes / scale[n:], dims=("subject", names.within_term))
+            dims = (*self.dims, self._random_dim)
+            sd = pm.Weibull(names.slope_sd, 2.0, self.parameter.between / 2, dims=dims[1:])
+            means = pt.alloc(raw[n : n + random], *self.shape, random)
+            own = scatter(names.slope_raw, means, sd, dims)
+            slopes = own if random == count else pt.concatenate([own, slopes[..., random:]], -1)
+        pm.Deterministic(names.slope, slopes / scale[n:], dims=(*self.dims, names.within_term))
         return shift, slopes
 
     def typical_coordinates(self) -> dict[str, float]:
@@ -166,56 +206,89 @@ class Tier:
         parameter, n_draws = self.parameter, draws.sizes["sample"]
         if not parameter.sampled:
             return np.full((n_draws, len(self.subject)), float(parameter.median))
-        stored = draws[self.name].transpose("sample", ...).to_numpy().reshape(n_draws, -1)
-        standard = units.to_standard(stored, parameter.unit)
-        value = np.broadcast_to(standard, (n_draws, self.n_subjects))[:, self.subject]
+        standard = units.to_standard(self._read(draws, self.name), parameter.unit)
+        flat = (n_draws, math.prod(self.shape))
+        value = np.broadcast_to(standard.reshape(n_draws, -1), flat)[:, self.owner]
         if self.design is None or self.within is None:
             return value
-        slopes = draws[self.names.slope].transpose("sample", "subject", ...).to_numpy()
+        slopes = self._read(draws, self.names.slope).reshape(*flat, -1)
         per_unit = self.within * self.design.scale[self._n_between :]
-        change = (slopes[:, self.subject] * per_unit).sum(axis=-1)
+        change = (slopes[:, self.owner] * per_unit).sum(axis=-1)
         return parameter.from_link(parameter.to_link(value) + change)
 
+    def _read(self, draws: xr.Dataset, name: str) -> np.ndarray:
+        order = ("sample", *self.dims, ...)
+        return draws[name].transpose(*order, missing_dims="ignore").to_numpy()
+
     def group_means(self, draws: xr.Dataset) -> np.ndarray:
-        """Each subject's expected value on the link scale: (sample, subject)."""
-        means = np.repeat(draws[self.names.loc].to_numpy()[:, None], self.n_subjects, axis=1)
-        if self.design is None:
-            return means
-        effects = draws[self.names.effect_raw].transpose("sample", ...).to_numpy()
-        return means + effects[:, : self._n_between] @ self.design.between.T
+        """Each subject's expected value on the link scale: (sample, subject[, session])."""
+        means = np.repeat(draws[self.names.loc].to_numpy()[:, None], math.prod(self.shape), axis=1)
+        if self.design is not None:
+            effects = self._read(draws, self.names.effect_raw)
+            means = means + effects[:, : self._n_between] @ self.design.between.T
+        return means.reshape(-1, *self.shape)
 
-    def uncentre(self, draws: xr.Dataset) -> dict[str, xr.DataArray]:
-        """From draws of a model built with `centre`, the `_raw` variables that differ without."""
-        names, raw = self.names, {}
-        if self.linear and not self.centred:
-            deviation = draws[names.raw] - self.group_means(draws)
-            raw[names.raw] = deviation / draws[names.sd]
-        if self.linear and self.n_random:
-            random = slice(self._n_between, self._n_between + self.n_random)
-            means = draws[names.effect_raw].to_numpy()[:, None, random]
-            deviation = draws[names.slope_raw] - means
-            raw[names.slope_raw] = deviation / draws[names.slope_sd]
-        return raw
+    def _groups(self, draws: xr.Dataset) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """By `_raw` variable, the mean and sd of its centred form, to broadcast against it."""
+        names, found = self.names, {}
+        if self.hierarchical:
+            found[names.raw] = (self.group_means(draws), self._read(draws, names.sd)[:, None])
+        if self.n_random:
+            means = self._read(draws, names.effect_raw)[:, self._n_between :][:, : self.n_random]
+            means = means.reshape(-1, *(1 for _ in self.dims), self.n_random)
+            found[names.slope_raw] = (means, self._read(draws, names.slope_sd)[:, None])
+        return found
 
-    def new_subjects(
-        self, draws: xr.Dataset, units: Units, rng: np.random.Generator
-    ) -> dict[str, Any]:
-        """Fresh subject-level variables, drawn from the group of each draw."""
-        if not self.hierarchical:
-            return {}
-        names, parameter = self.names, self.parameter
-        link = rng.normal(self.group_means(draws), draws[names.sd].to_numpy()[:, None])
-        value = units.to_user(parameter.from_link(link), parameter.unit)
-        fresh: dict[str, Any] = {self.name: (("sample", "subject"), value)}
+    def uncentre(self, draws: xr.Dataset) -> dict[str, np.ndarray]:
+        """From draws of a model built with `centre`, the `_raw` variables that differ without.
+
+        Those that are `joined` come out in sds, but still correlated.
+        """
+        differs = {self.names.raw: not self.centred, self.names.slope_raw: True}
+        return {
+            name: (self._read(draws, name) - mean) / sd
+            for name, (mean, sd) in self._groups(draws).items()
+            if name in self.joined or (self.linear and differs[name])
+        }
+
+    def deviations(self, draws: xr.Dataset, units: Units, group: xr.Dataset) -> Arrays:
+        """By `_raw` variable, how many sds each subject is from the mean that `group` gives."""
+        names, parameter, found = self.names, self.parameter, {}
+        for name, (mean, sd) in self._groups(group).items():
+            if name == names.raw:
+                standard = units.to_standard(self._read(draws, self.name), parameter.unit)
+                found[name] = (parameter.to_link(standard) - mean) / sd
+            else:
+                slopes = self._read(draws, names.slope)[..., : self.n_random]
+                found[name] = (slopes * self._slope_scale - mean) / sd
+        return found
+
+    def subjects_at(self, draws: xr.Dataset, units: Units, deviations: Arrays) -> dict[str, Any]:
+        """The inverse of `deviations`: subject-level variables, in the group of each draw."""
+        names, parameter, found = self.names, self.parameter, {}
+        for name, (mean, sd) in self._groups(draws).items():
+            own = mean + sd * deviations[name].reshape(-1, self.n_subjects, *sd.shape[2:])
+            if name == names.raw:
+                value = units.to_user(parameter.from_link(own), parameter.unit)
+                found[self.name] = (("sample", *self.dims), value)
+            else:
+                slopes = self._read(draws, names.slope).copy()
+                slopes[..., : self.n_random] = own / self._slope_scale
+                found[names.slope] = (("sample", *self.dims, names.within_term), slopes)
+        return found
+
+    @property
+    def _slope_scale(self) -> np.ndarray:
+        assert self.design is not None
+        return self.design.scale[self._n_between :][: self.n_random]
+
+    def new_deviations(self, count: int, rng: np.random.Generator) -> Arrays:
+        """Independent ones for `count` draws, as `subjects_at` takes them."""
+        found = {self.names.raw: rng.normal(size=(count, *self.shape))} if self.hierarchical else {}
         if self.design is not None and self.n_random:
-            n = self._n_between
-            effect = draws[names.effect].transpose("sample", ...).to_numpy()[:, None, n:]
-            sd = draws[names.slope_sd].transpose("sample", ...).to_numpy()[:, None]
-            sd = np.pad(sd, [(0, 0), (0, 0), (0, effect.shape[-1] - self.n_random)])
-            noise = rng.normal(size=(*link.shape, sd.shape[-1]))
-            dims = ("sample", "subject", names.within_term)
-            fresh[names.slope] = (dims, effect + sd * noise / self.design.scale[n:])
-        return fresh
+            noise = rng.normal(size=(count, *self.shape, len(self.design.within_terms)))
+            found[self.names.slope_raw] = noise[..., : self.n_random]
+        return found
 
 
 def _scattered(name: str, mean: Tensor, sd: Tensor, dims: Any, centred: bool) -> Tensor:

@@ -10,7 +10,7 @@ from hafvf_pymc._util.labels import joined
 from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.learners.base import Learner, Replay
 from hafvf_pymc.model.graph import draw_prior
-from hafvf_pymc.model.names import VALUE
+from hafvf_pymc.model.names import CORRELATION, VALUE
 from hafvf_pymc.model.priors import Settled
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.model.trajectories import trajectories
@@ -71,6 +71,7 @@ def at_bounds(fit: Posterior) -> Iterator[Finding]:
             if not near.any() or (name == "lapse" and bound == 0):  # few lapses are no concern
                 continue
             own = "subject" in fit.idata["posterior"][name].dims
+            near = near.reshape(len(near), -1).any(axis=1)  # in any session
             subjects = tuple(np.array(fit.model.trials.subjects)[near].tolist()) if own else ()
             yield Finding(
                 False,
@@ -127,6 +128,27 @@ def uninformed(information: pd.DataFrame) -> Iterator[Finding]:
             f"the data say little about {names}: the posterior keeps that much of the prior's sd",
             "These estimates mostly repeat the prior, so do not interpret them. Fixing one can "
             "make the others look surer than they are.",
+        )
+
+
+def uninformed_correlations(fit: Posterior) -> Iterator[Finding]:
+    joint = fit.model.hierarchy.correlations
+    if not joint or fit.posterior.sizes["draw"] < 2:
+        return
+    prior_sd = (2 * joint.marginal_shapes + 1) ** -0.5
+    kept = fit.posterior[CORRELATION].std(("chain", "draw")).to_numpy() / prior_sd
+    vague = [
+        f"({pair}: {share:.0%})"
+        for pair, share in zip(joint.pair_labels, kept, strict=True)
+        if share > _UNINFORMED
+    ]
+    if vague:
+        yield Finding(
+            False,
+            f"the data say little about {len(vague)} of {len(kept)} correlations, whose posteriors "
+            f"keep this much of the prior's sd: {joined(vague)}",
+            "An interval around zero is then no evidence that there is no correlation. It takes "
+            "more subjects, or more trials of each.",
         )
 
 

@@ -26,7 +26,7 @@ def reported_draws(model: ModelSpec, posterior: xr.Dataset) -> tuple[pd.DataFram
     `subject` is None for a number of the group level.
     """
     labels, draws = [], []
-    for parameter in model.hierarchy:
+    for parameter in [*model.hierarchy, *[names.CORRELATION] * bool(model.hierarchy.correlations)]:
         for part in names.REPORTED:
             if (name := parameter + part) not in posterior or (part and name in model.hierarchy):
                 continue
@@ -70,7 +70,8 @@ def summarise(fit: Posterior, level: str, prob: float) -> pd.DataFrame:
         lower, median, upper = np.quantile(flat, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1)
         estimates = {"mean": flat.mean(axis=1), "sd": flat.std(axis=1), "median": median}
         table = pd.DataFrame(estimates | {"lower": lower, "upper": upper})
-        if (signed := labels["part"].isin([names.EFFECT, names.SLOPE])).any():
+        signed = labels["part"].isin([names.EFFECT, names.SLOPE])
+        if (signed := signed | (labels["of"] == names.CORRELATION)).any():
             positive = (flat > 0).mean(axis=1)
             table["p_direction"] = np.where(signed, np.maximum(positive, 1 - positive), np.nan)
     if fit.approximate:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hafvf_pymc.comparison import loo
 from hafvf_pymc.posterior.diagnostics import sampling_problems, sampling_report
 from hafvf_pymc.posterior.record import Posterior
+from hafvf_pymc.report import correlations
 from hafvf_pymc.report.blocks import Block, Text
 
 _POOLINGS = {
@@ -14,6 +15,7 @@ _POOLINGS = {
 }
 # By the words that cite each.
 _REFERENCES = {
+    **correlations.REFERENCES,
     "Abril-Pla et al. 2023": "Abril-Pla, Andreani, Carroll et al. (2023). PyMC: a modern and "
     "comprehensive probabilistic programming framework in Python. doi:10.7717/peerj-cs.1516",
     "Martin et al. 2026": "Martin, Abril-Pla, Deklerk et al. (2026). ArviZ: a modular and flexible "
@@ -29,7 +31,7 @@ _REFERENCES = {
 
 
 def blocks(fit: Posterior) -> Iterator[Block]:
-    text = " ".join([*_model(fit), *_inference(fit)])
+    text = " ".join([*_model(fit), *correlations.methods(fit), *_inference(fit)])
     yield Text(text)
     yield Text("References", "heading")
     cited = [entry for words, entry in _REFERENCES.items() if words in text]

@@ -15,7 +15,7 @@ from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.posterior.diagnostics import diagnose, sampling_problems, sampling_report
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.summary import summarise
-from hafvf_pymc.report import methods, scores
+from hafvf_pymc.report import correlations, methods, scores
 from hafvf_pymc.report.blocks import Block, Image, Section, Table, Text, attempt
 
 _PROB = 0.9
@@ -105,6 +105,7 @@ def estimates(fit: Posterior) -> Iterator[Block]:
         yield from _figure("Subjects' estimates", plots.estimates, fit)
     if not by_subject:
         yield from _figure("How far the data moved each prior", plots.prior_posterior, fit)
+    yield from correlations.blocks(fit)
 
 
 def predictive_checks(fit: Posterior) -> Iterator[Block]:

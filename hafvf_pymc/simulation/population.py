@@ -32,7 +32,14 @@ def given_values(
 
 
 def fitted_values(fit: Posterior, subjects: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """New subjects from the group of one posterior draw.
+    """Those of `fitted_sessions` for a study of one session, which is the fit's first."""
+    return fitted_sessions(fit, subjects, rng)[0]
+
+
+def fitted_sessions(
+    fit: Posterior, subjects: int, rng: np.random.Generator
+) -> list[dict[str, np.ndarray]]:
+    """New subjects from the group of one posterior draw, in each session that the fit has.
 
     Each takes the place of a fitted subject, and with it any effects between subjects and any
     value that has no group.
@@ -47,10 +54,21 @@ def fitted_values(fit: Posterior, subjects: int, rng: np.random.Generator) -> di
         if not tier.parameter.sampled:
             values[name] = np.array(tier.parameter.as_prior(model.units))
         elif "subject" in draws[name].dims:
-            values[name] = draws[name].transpose("sample", "subject").to_numpy().ravel()[kept]
+            values[name] = np.concatenate(draws[name].transpose("sample", *tier.dims).data)[kept]
         else:
             values[name] = np.array(draws[name][0])
-    return values
+    if not (sessions := model.hierarchy.sessions):
+        return [values]
+    return [{k: v[:, i] if v.ndim else v for k, v in values.items()} for i in range(len(sessions))]
+
+
+def session_columns(fit: Posterior, subjects: int) -> list[dict[str, np.ndarray]]:
+    """For each of `fitted_sessions`, the covariate that names it as the fit's table does."""
+    if not (sessions := fit.model.hierarchy.sessions):
+        return [{}]
+    first_rows = np.unique(sessions.of_row, return_index=True)[1]
+    names = fit.model.trials.table[sessions.column].to_numpy()[first_rows]
+    return [{sessions.column: np.full(subjects, name)} for name in names]
 
 
 def doubt_units(fit: Posterior, task: Task) -> None:

@@ -27,7 +27,12 @@ from hafvf_pymc.responses.softmax import Softmax
 from hafvf_pymc.responses.utility import WithUtility
 from hafvf_pymc.simulation.effects import with_effects
 from hafvf_pymc.simulation.play import play
-from hafvf_pymc.simulation.population import doubt_units, fitted_values, given_values
+from hafvf_pymc.simulation.population import (
+    doubt_units,
+    fitted_sessions,
+    given_values,
+    session_columns,
+)
 from hafvf_pymc.simulation.template import as_table, lay_out
 from hafvf_pymc.tasks import Task, TwoStep, named
 
@@ -75,7 +80,8 @@ def simulate(
     effects : str or list of str, optional
         Formulas as in `Model`, on the task's columns and the covariates.
     fit : Fit, optional
-        Use its learner and response, and new subjects from the group of one of its draws.
+        Use its learner and response, and new subjects from the group of one of its draws. If it
+        has sessions, each subject plays the task once in each, and a column names the session.
     covariates : dict, optional
         Columns to add, with a value for each subject, such as the group.
     random_seed : int, optional
@@ -103,9 +109,20 @@ def simulate(
         check_count("random_seed", random_seed, 0)
     rng = np.random.default_rng(random_seed)
     setup = Setup.of(task, learner, response, priors, fit, effects)
-    fitted = fitted_values(fit, check_count("subjects", subjects), rng) if fit else {}
-    study = setup.run(subjects, trials, fitted | setup.expand(parameters), rng, covariates)
-    table = as_table(study.trials, setup.task.feedback == "all")
+    fitted = fitted_sessions(fit, check_count("subjects", subjects), rng) if fit else [{}]
+    given, tables = setup.expand(parameters), []
+    if len(fitted) > 1:  # drawn once, so that they hold in every session
+        given |= given_values({k: v for k, v in given.items() if hasattr(v, "rvs")}, subjects, rng)
+    for values, session in zip(
+        fitted, session_columns(fit, subjects) if fit else [{}], strict=True
+    ):
+        study = setup.run(subjects, trials, values | given, rng, {**(covariates or {}), **session})
+        tables.append(_with_truth(study, setup.task))
+    return pd.concat(tables).sort_values("subject", kind="stable", ignore_index=True)
+
+
+def _with_truth(study: "Study", task: Task) -> pd.DataFrame:
+    table = as_table(study.trials, task.feedback == "all")
     added = {f"true_{name}": values for name, values in study.by_row().items()}
     columns = pd.Index([*table.columns, *added])
     if len(twice := columns[columns.duplicated()]):

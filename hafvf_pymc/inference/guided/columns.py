@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -14,12 +15,14 @@ from pytensor.graph import vectorize_graph
 from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.model.graph import build_pymc_model
+from hafvf_pymc.model.names import CORRELATION_RAW
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.tier import Tier
 
 _GRID = np.linspace(-30, 30, 120_001)  # on the link scale, around a named distribution's median
 
-type Key = tuple[str, int]  # a variable of the PyMC model, and the index of a term
+# A variable of the PyMC model, and a flat index into it or into one subject's part of it.
+type Key = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,14 @@ class _NamedPrior:
         return exact + 0.5 * ((link - self.mean) / self.sd) ** 2
 
 
+class _Own(NamedTuple):
+    """A parameter's columns, each as a list over sessions."""
+
+    value: list[int]
+    shift: list[int]  # its effects, if they cannot be part of `value`; else empty
+    slopes: list[list[int]]
+
+
 class Columns:
     def __init__(self, model: ModelSpec) -> None:
         self._model, self._built = model, build_pymc_model(model, centre=True)
@@ -59,24 +70,31 @@ class Columns:
         }
         self._priors: dict[Key, tuple[float, float]] = {}
         found = dict(each for tier in self._tiers.values() for each in self._columns_of(tier))
-        ordered = sorted(found, key=lambda key: found[key].sd is None)
+        joint = model.hierarchy.correlations
+        for pair, shape in enumerate(joint.partial_shapes):
+            self._priors[CORRELATION_RAW, pair] = (0.0, (2 * shape) ** -0.5)
+        # Partial correlations mean what they do in the model only if its order is kept.
+        ranks = {(each.variable, each.position): i for i, each in enumerate(joint.members)}
+        ordered = sorted(found, key=lambda key: (found[key].sd is None, ranks.get(key, -1)))
         self._column = {key: index for index, key in enumerate(ordered)}
         self._common = {key: index for index, key in enumerate(self._priors)}
+        self._own = {name: self._by_session(tier) for name, tier in self._tiers.items()}
         self.group = self._group([found[key] for key in ordered])
 
     def entries(self, tier: Tier, values: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """A parameter's standardised value in these of its episodes or observations."""
-        parameter, subject = tier.parameter, tier.subject[keep]
+        parameter, owner = tier.parameter, tier.owner[keep]
         if not parameter.sampled:
-            return np.full(len(subject), float(parameter.median))
-        link = values[:, self._column[tier.name, 0]]
-        if shift := self._column.get((f"{tier.name}_shift", 0)):
-            link = link + values[:, shift]
+            return np.full(len(owner), float(parameter.median))
+        own = self._own[tier.name]
+        link = values[:, own.value].ravel()
+        if own.shift:
+            link = link + values[:, own.shift].ravel()
         if tier.within is None:
-            return parameter.from_link(link)[subject]
-        link = link[subject]
-        for term, covariate in enumerate(tier.within[keep].T):
-            link += covariate * values[:, self._column[tier.names.slope, term]][subject]
+            return parameter.from_link(link)[owner]
+        link = link[owner]
+        for columns, covariate in zip(own.slopes, tier.within[keep].T, strict=True):
+            link += covariate * values[:, columns].ravel()[owner]
         return parameter.from_link(link)
 
     def excess_prior(self, values: np.ndarray) -> np.ndarray | float:
@@ -84,7 +102,7 @@ class Columns:
         total: np.ndarray | float = 0.0
         for name, prior in self._named.items():
             shares = 1 if self._tiers[name].parameter.pooling == "independent" else len(values)
-            total += prior.excess(values[:, self._top(name)]) / shares
+            total += prior.excess(values[:, self._top(name)]).sum(axis=1) / shares
         return total
 
     def posterior(self, common: np.ndarray, values: np.ndarray) -> xr.Dataset:
@@ -92,7 +110,12 @@ class Columns:
         chains, draws = common.shape[:2]
         common, values = (x.reshape(chains * draws, *x.shape[2:]) for x in (common, values))
         built, dims = self._built, self._built.named_vars_to_dims
-        free = {rv: self._free_variable(rv.name, common, values) for rv in built.free_RVs}
+        free = {
+            rv: self._free_variable(rv.name, common, values).reshape(
+                len(common), *(len(built.coords[dim]) for dim in dims.get(rv.name, ()))
+            )
+            for rv in built.free_RVs
+        }
         inputs = {rv: pt.tensor(shape=(None, *rv.type.shape)) for rv in free}
         named = [*free, *built.deterministics]
         expand = pytensor.function([*inputs.values()], vectorize_graph(named, inputs), mode=EAGER)
@@ -110,67 +133,91 @@ class Columns:
         coords = {dim: list(self._model.coords[str(dim)]) for dim in set(samples.dims) - {"sample"}}
         return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **coords})
 
-    def _top(self, name: str) -> int:
-        """The column that a named prior is about."""
-        return self._column.get((f"{name}_top", 0), self._column[name, 0])
+    def _by_session(self, tier: Tier) -> _Own:
+        def repeated(label: str) -> list[int]:
+            columns = _indices(self._column, label)
+            return columns * math.prod(tier.shape[1:]) if len(columns) == 1 else columns
+
+        random, n = _indices(self._column, tier.names.slope_raw), tier.n_random
+        slopes = [
+            random[term::n] if term < n else repeated(f"{tier.names.slope}[{term}]")
+            for term in range(len(tier.design.within_terms) if tier.design else 0)
+        ]
+        return _Own(repeated(tier.names.raw), repeated(f"{tier.name}_shift"), slopes)
+
+    def _top(self, name: str) -> list[int]:
+        """The columns that a named prior is about."""
+        top = _indices(self._column, f"{name}_top")
+        return top or _indices(self._column, self._tiers[name].names.raw)
 
     def _free_variable(self, label: str, common: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Draws of a free variable of the centred PyMC model."""
+        """Draws of a free variable of the centred PyMC model, with its last dims flattened."""
+        found = common[:, _indices(self._common, label)]
+        if label == CORRELATION_RAW:
+            return (1 + np.tanh(found)) / 2
         name = max((name for name in self._tiers if label.startswith(f"{name}_")), key=len)
         tier, part = self._tiers[name], label.removeprefix(f"{name}_")
         parameter = tier.parameter
-        terms = [index for key, index in self._common.items() if key[0] == label]
         match part:
-            case "loc":
-                return common[:, terms[0]]
-            case "sd":
-                return np.exp(common[:, terms[0]])
-            case "effect_raw":
-                return common[:, terms]
-            case "slope_sd":
-                return np.exp(common[:, terms])
+            case "loc" | "effect_raw":
+                return found
+            case "sd" | "slope_sd":
+                return np.exp(found)
             case "natural_raw":
                 top = values[..., self._top(name)]
                 top = top if parameter.pooling == "independent" else top[:, 0]
                 return self._model.units.to_user(parameter.from_link(top), parameter.unit)
-            case "slope_raw":
-                count = sum(key[0] == tier.names.slope_sd for key in self._common)
-                columns = [self._column[tier.names.slope, term] for term in range(count)]
-            case _:
-                columns = [self._column[name, 0]]
+        columns = _indices(self._column, label)
         found = values[..., columns]
-        if not (tier.linear or (tier.hierarchical and tier.centred and part == "raw")):
+        centred = tier.linear or (tier.hierarchical and tier.centred and part == "raw")
+        if not (centred or label in tier.joined):
             found = found - np.einsum("ikc,sc->sik", self.group.design[:, columns], common)
             found = found / np.exp(common @ self.group.spread[columns].T)[:, None]
-        return found if part == "slope_raw" else found[..., 0]
+        return found
 
     def _columns_of(self, tier: Tier) -> Iterator[tuple[Key, _Column]]:
-        name, parameter, design = tier.name, tier.parameter, tier.design
+        name, names, parameter, design = tier.name, tier.names, tier.parameter, tier.design
         top = (float(parameter.to_link(parameter.median)), parameter.top_width)
         if name in self._named:
             top = (self._named[name].mean, self._named[name].sd)
-        mean: dict[Key, np.ndarray | float] = {}
-        offset, sd = 0.0, self._spread(tier.names.sd, 0, parameter.between, tier.hierarchical)
+        n_between = design.between.shape[1] if design else 0
+        # A value that is the same in all sessions needs only one column.
+        count = math.prod(tier.shape[1:]) if parameter.pooling != "shared" or n_between else 1
+        means: list[dict[Key, np.ndarray | float]] = [{} for _ in range(count)]
+        offset = 0.0
+        sds = [
+            self._spread(names.sd, i, parameter.between, tier.hierarchical) for i in range(count)
+        ]
         if parameter.pooling == "independent":
-            offset, sd = top
+            offset, sds = top[0], [top[1]] * count
         else:
-            self._priors[tier.names.loc, 0], mean[tier.names.loc, 0] = top, 1.0
+            self._priors[names.loc, 0] = top
+            means = [{(names.loc, 0): 1.0} for _ in range(count)]
             if name in self._named and (tier.hierarchical or design):
-                yield (f"{name}_top", 0), _Column(dict(mean))
+                yield (f"{name}_top", 0), _Column(dict(means[0]))
         for term in range(len(design.terms) if design else 0):
             assert design is not None
-            effect, within = (tier.names.effect_raw, term), term - design.between.shape[1]
+            effect = (names.effect_raw, term)
             self._priors[effect] = (0.0, parameter.effect)
-            if within < 0:
-                mean[effect] = design.between[:, term]
+            if term >= n_between:
+                yield from self._slope_columns(tier, term - n_between, effect)
                 continue
-            random = tier.hierarchical and within < design.n_random
-            slope_sd = self._spread(tier.names.slope_sd, within, parameter.between / 2, random)
-            yield (tier.names.slope, within), _Column({effect: 1.0}, sd=slope_sd)
-        if name in self._named and parameter.pooling == "independent" and mean:
-            yield (f"{name}_shift", 0), _Column(mean)
-            mean = {}
-        yield (name, 0), _Column(mean, offset, sd)
+            for session, mean in enumerate(means):
+                mean[effect] = design.between[session::count, term]
+        for session, (mean, sd) in enumerate(zip(means, sds, strict=True)):
+            apart = name in self._named and parameter.pooling == "independent" and mean
+            if apart:
+                yield (f"{name}_shift", session), _Column(mean)
+            yield (names.raw, session), _Column({} if apart else mean, offset, sd)
+
+    def _slope_columns(self, tier: Tier, term: int, effect: Key) -> Iterator[tuple[Key, _Column]]:
+        names = tier.names
+        if term >= tier.n_random:
+            yield (f"{names.slope}[{term}]", 0), _Column({effect: 1.0})
+            return
+        for index in range(term, math.prod(tier.shape[1:]) * tier.n_random, tier.n_random):
+            sd = self._spread(names.slope_sd, index, tier.parameter.between / 2, True)
+            yield (names.slope_raw, index), _Column({effect: 1.0}, sd=sd)
 
     def _spread(self, label: str, term: int, scale: float, wanted: bool) -> Key | float | None:
         if not wanted:
@@ -191,16 +238,17 @@ class Columns:
                 spread_offset[index] = math.log(column.sd)
         centre, width = np.array([*self._priors.values()]).reshape(size, 2).T.copy()
         offset = np.array([each.offset for each in columns])
-        return Group(
-            design, offset, spread, spread_offset, np.full((n_own, n_own), -1), centre, width
-        )
+        joint = self._model.hierarchy.correlations
+        members = [self._column[each.variable, each.position] for each in joint.members]
+        pairs = joint.placed(members, _indices(self._common, CORRELATION_RAW), n_own)
+        return Group(design, offset, spread, spread_offset, pairs, centre, width)
 
     def _tabulate(self, tier: Tier) -> _NamedPrior:
         parameter, links = tier.parameter, pt.vector()
         natural = self._model.units.to_user(parameter.from_link(links, pt), parameter.unit)
         variable = self._built[tier.names.natural_raw]
-        logp = pm.logp(variable, natural[:, None] if variable.ndim else natural)
-        logp = (logp[:, 0] if variable.ndim else logp) + pt.log(pt.grad(natural.sum(), links))
+        logp = pm.logp(variable, natural[:, *[None] * variable.ndim])[:, *[0] * variable.ndim]
+        logp += pt.log(pt.grad(natural.sum(), links))
         evaluate = pytensor.function([links], logp, mode=EAGER)
         grid = parameter.to_link(parameter.median) + _GRID
         for _ in range(2):  # the second grid suits the distribution's own place and width
@@ -211,3 +259,8 @@ class Columns:
             sd = max(float(np.average((grid - mean) ** 2, weights=weights)) ** 0.5, 1e-3)
             table, grid = _NamedPrior(grid, density, mean, sd), mean + sd * _GRID
         return table
+
+
+def _indices(places: dict[Key, int], label: str) -> list[int]:
+    """Those of one variable, in its own order."""
+    return [places[key] for key in sorted(places) if key[0] == label]
