@@ -19,23 +19,24 @@ pytestmark = pytest.mark.filterwarnings("ignore::hafvf_pymc.errors.FitWarning")
 QUIET = {"random_seed": 1, "progressbar": False}
 
 
-def by_importance(model, count, names):
-    """Posterior means and sds, from prior draws weighted by their likelihood."""
-    prior = draw_prior(model, count, 0)
+@pytest.fixture(scope="module")
+def by_importance(study):
+    """A model's posterior means and sds, from prior draws weighted by their likelihood."""
+    model = hv.Model(hv.read_trials(study[study["trial"] <= 4]), hv.RescorlaWagner())
+    names = [f"{p}_{part}" for p in ("learning_rate", "stickiness") for part in ("loc", "sd")]
+    names += ["inverse_temperature_loc", "inverse_temperature_sd"]
+    prior = draw_prior(model, 60_000, 0)
     weights = special.softmax(log_likelihood(model, prior).sum(axis=1))
     assert 1 / (weights**2).sum() > 300
     values = np.array([prior[name] for name in names])
     mean = values @ weights
-    return mean, np.sqrt((values - mean[:, None]) ** 2 @ weights)
+    return model, names, mean, np.sqrt((values - mean[:, None]) ** 2 @ weights)
 
 
 @pytest.mark.xdist_group("delta")
 @pytest.mark.parametrize("sampler", ["auto", "nutpie"])
-def test_nuts_agrees_with_importance_sampling_of_the_public_model(study, sampler):
-    model = hv.Model(hv.read_trials(study[study["trial"] <= 4]), hv.RescorlaWagner())
-    names = [f"{p}_{part}" for p in ("learning_rate", "stickiness") for part in ("loc", "sd")]
-    names += ["inverse_temperature_loc", "inverse_temperature_sd"]
-    mean, sd = by_importance(model, 60_000, names)
+def test_nuts_agrees_with_importance_sampling_of_the_public_model(by_importance, sampler):
+    model, names, mean, sd = by_importance
     posterior = model.fit(draws=1000, sampler=sampler, **QUIET).idata["posterior"]
     assert_allclose(([posterior[name].mean() for name in names] - mean) / sd, 0, atol=0.2)
     assert_allclose([posterior[name].std() for name in names], sd, rtol=0.15)
