@@ -44,7 +44,12 @@ class Component:
 
     def doubts(self, trials: Trials) -> Iterable[str]:
         """Warnings about what `bind` takes from these trials, or about options that they belie."""
-        return ()
+        maker = next(each for each in type(self).__mro__ if "__init__" in vars(each))
+        if maker is not object and "__dataclass_fields__" not in vars(maker):
+            yield (
+                f"{type(self).__name__} sets its options in its own __init__, so a saved fit "
+                "would lose them. Make it a dataclass, with the options as its fields."
+            )
 
     @classmethod
     def from_dict(cls, specification: Mapping[str, Any] | str) -> Self:
@@ -71,7 +76,7 @@ class Component:
         if origin is not None:
             raise InputError(
                 f"This model uses its author's own class {name}, from {origin}. Define or import "
-                "that class first."
+                "that class first, as a dataclass."
             )
         error = unknown(cls.__name__.lower(), name, dict.fromkeys(called for _, called in known))
         raise InputError(f"{error} If it is your own class, define or import it first.")

@@ -18,6 +18,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from hafvf_pymc._util.eager import EAGER, Arrays
+from hafvf_pymc.core.fingerprint import fingerprint
 from hafvf_pymc.inference.compiler import compiling, jit, static_shape
 from hafvf_pymc.inference.settings import available_cores
 from hafvf_pymc.model.graph import build_pymc_model, model_data
@@ -100,10 +101,9 @@ def _compile_once(model: ModelSpec, data: Arrays) -> _Compiled:
     tiers = model.hierarchy.values()
     terms = [(tier.design.terms, tier.design.within_terms) for tier in tiers if tier.design]
     priors = [tier.parameter for tier in tiers]
-    form = (type(model.learner), type(model.learner.stage_learner), type(model.response))
     design = (model.hierarchy.effects, terms, len(model.trials.subjects))
     joint = (model.hierarchy.correlations, model.coords.get("session"))
-    key = (form, repr((model.agent, priors, *design, *joint)))
+    key = (fingerprint(model.agent), repr((priors, *design, *joint)))
     if any(prior.distribution for prior in priors):  # their bounds are in the user's units
         key = (key, model.units)  # type: ignore[assignment]
     with compiling():

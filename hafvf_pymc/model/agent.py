@@ -43,10 +43,6 @@ class Agent:
         agent = cls(learner, response, len(trials.options), constants, trials.feature_names)
         return agent._matched()
 
-    def __repr__(self) -> str:
-        """Whole, as compiled code is filed under it. A response's own leaves out what it bound."""
-        return repr((*vars(self).values(), self.response.to_dict()))
-
     @property
     def learner_parameters(self) -> list[Parameter]:
         return self.learner.parameters(self.response.reads)

@@ -5,13 +5,13 @@ Per-trial states are never stored. Draws become extra tracks in the scan's batch
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
 import xarray as xr
 
 from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.eager import Arrays, Eager
+from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.history import History
 from hafvf_pymc.model.observations import Observations, observation_data
@@ -48,12 +48,12 @@ def draw_responses(model: ModelSpec, samples: xr.Dataset, rng: np.random.Generat
     return result
 
 
-@lru_cache(maxsize=16)
+@cached
 def _law(agent: Agent) -> Eager:
     return Eager(lambda data, p: {str(i): part for i, part in enumerate(agent.law(data, p))})
 
 
-@lru_cache(maxsize=16)
+@cached
 def _logp(agent: Agent) -> Eager:
     return Eager(lambda data, p: {"logp": agent.response.logp(data["value"], *agent.law(data, p))})
 

@@ -1,7 +1,6 @@
 """Beliefs and learning signals on every trial, draw by draw."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,6 +8,7 @@ import xarray as xr
 
 from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.eager import Arrays, Eager
+from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.core.units import Unit
 from hafvf_pymc.learners.base import Feedback, Tensors
 from hafvf_pymc.model.agent import Agent
@@ -46,7 +46,7 @@ def signals(model: ModelSpec, samples: xr.Dataset) -> Iterator[tuple[np.ndarray,
         yield rows, found
 
 
-@lru_cache(maxsize=16)
+@cached
 def _quantities(agent: Agent) -> Eager:
     def build(data: Tensors, p: Tensors) -> Tensors:
         course, feedback = agent.course(data, p), Feedback(data["feedback"])

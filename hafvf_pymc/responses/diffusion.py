@@ -205,6 +205,7 @@ class Diffusion(WithUtility):
         return (trials.choice < 0) & (trials.offered.sum(axis=1) == 2) & known
 
     def doubts(self, trials: Trials) -> Iterator[str]:
+        yield from super().doubts(trials)
         times = np.where(trials.choice >= 0, trials.response_times(), np.nan)
         slow = strays(times, reach=2)
         if self.max_rt is None and (slow := slow & (times > np.nanmedian(times))).any():

@@ -116,6 +116,7 @@ class Report(Response):
         return replace(self, limits=(min(bottom, low), max(top, high)))
 
     def doubts(self, trials: Trials) -> Iterator[str]:
+        yield from super().doubts(trials)
         assert trials.report is not None
         if self.limits is None and (far := strays(trials.report, reach=2)).any():
             yield (

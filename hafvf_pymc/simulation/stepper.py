@@ -1,11 +1,10 @@
 """An agent's own definitions, run one trial at a time on arrays."""
 
-from functools import lru_cache
-
 import pytensor.tensor as pt
 
 from hafvf_pymc._util.eager import Eager
 from hafvf_pymc._util.threads import exclusive
+from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.learners.base import Feedback, Tensors
 from hafvf_pymc.model.agent import Agent
 
@@ -42,7 +41,7 @@ class Stepper:
         self.law, self.learn = Eager(law), Eager(learn)
 
 
-@lru_cache(maxsize=16)
+@cached
 @exclusive()
 def stepper(agent: Agent) -> Stepper:
     return Stepper(agent)

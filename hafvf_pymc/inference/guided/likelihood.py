@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.inference import compiler
 from hafvf_pymc.inference.guided.columns import Columns
@@ -78,7 +79,7 @@ class Likelihood:
         return np.bincount(batch.data["obs_subject"], logp, len(values))
 
 
-@lru_cache(maxsize=16)
+@cached
 def _compile(agent: Agent, kinds: tuple[tuple[str, str, Any], ...]) -> Callable[..., Any]:
     """One function serves all studies, priors and effects with this learner and response."""
     data = {name: pt.tensor(name, dtype=dtype, shape=shape) for name, dtype, shape in kinds}

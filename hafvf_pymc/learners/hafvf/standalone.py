@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Set
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from pytensor.graph import Variable
 
 from hafvf_pymc._util.arguments import unknown
 from hafvf_pymc._util.eager import Eager
+from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.learners.base import Feedback, Tensor, Tensors
 from hafvf_pymc.learners.hafvf.steps import FilterSteps
@@ -54,7 +54,7 @@ def run_filter(
     )
 
 
-@lru_cache(maxsize=32)
+@cached
 def _eager_filter(learner: FilterSteps, n_options: int) -> Eager:
     return Eager(
         lambda data, p: _quantities(learner, data["outcomes"], data["reset"], p, n_options)
