@@ -84,12 +84,32 @@ type Verdict = tuple[list[Finding], dict[str, float]]
 
 
 class Learner(Component):
-    """Subclass this as a frozen dataclass, and write its four methods in PyTensor.
+    """The base of your own learner: a frozen dataclass with four methods, written in PyTensor.
 
     The one definition serves the likelihood, the trajectories and the simulator. Outcomes are
     standardised. Each parameter in `p` is a vector over the batch, which is the last axis of
     everything. `beliefs` also gets states with a leading axis of trials. Each feature named in
     `features_used` is in `p` too, as the current trial shows it: (option, batch).
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> from hafvf_pymc.learners.base import per_option
+    >>> @dataclass(frozen=True)
+    ... class LastOutcome(hv.Learner):
+    ...     def parameters(self, reads):
+    ...         return [hv.Parameter("mu0", 0.0, unit="outcome")]
+    ...
+    ...     def initial_state(self, p, n_options):
+    ...         return {"mean": per_option(p["mu0"], n_options)}
+    ...
+    ...     def step(self, state, feedback, p):
+    ...         return {"mean": feedback.outcome + (1 - feedback.seen) * state["mean"]}
+    ...
+    ...     def beliefs(self, state, p):
+    ...         return state
+    >>> hv.Model(trials, LastOutcome()).prior_table().index.tolist()
+    ['mu0', 'inverse_temperature', 'stickiness', 'lapse']
     """
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
@@ -97,6 +117,7 @@ class Learner(Component):
         raise NotImplementedError
 
     def initial_state(self, p: Tensors, n_options: int) -> Tensors:
+        """The state before the first trial, as tensors by name."""
         raise NotImplementedError
 
     def step(self, state: Tensors, feedback: Feedback, p: Tensors) -> Tensors:
@@ -107,6 +128,10 @@ class Learner(Component):
         """What a decision reads, each (..., option, batch): `mean`, and if the learner has
         them `mean_variance` and `noise_variance`."""
         raise NotImplementedError
+
+    def beliefs_of_seen(self, state: Tensors, p: Tensors) -> Tensors:
+        """As `beliefs`, where only the options whose outcomes the last step saw will be read."""
+        return self.beliefs(state, p)
 
     def describe(self, transition: Transition, p: Tensors) -> Tensors:
         """Further quantities for trajectories, each (trial, option, batch)."""

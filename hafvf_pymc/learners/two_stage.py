@@ -222,7 +222,7 @@ class TwoStage(Learner):
     def _first_feedback(self, feedback: Feedback, second: Tensors, p: Tensors) -> Feedback:
         shown = self._second_feedback(feedback)
         taken = shown.chosen * shown.seen
-        read = self.learner.beliefs(second, p)
+        read = self.learner.beliefs_of_seen(second, p)
         variance = sum(read.get(name, 0.0) for name in ("mean_variance", "noise_variance"))
 
         def of_taken(values: Tensor) -> Tensor:

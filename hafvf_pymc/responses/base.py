@@ -80,6 +80,7 @@ class Response(Component):
         return False
 
     def parameters(self) -> list[Parameter]:
+        """Its own parameters, with their default priors."""
         raise NotImplementedError
 
     def law(self, situation: Situation, p: Tensors) -> tuple[Tensor, ...]:
@@ -87,9 +88,11 @@ class Response(Component):
         raise NotImplementedError
 
     def logp(self, value: Tensor, *law: Tensor) -> Tensor:
+        """The log-probability, or log-density, of each observation under what `law` gave."""
         raise NotImplementedError
 
     def draw(self, rng: np.random.Generator, *law: np.ndarray) -> np.ndarray:
+        """A random response for each observation, from the arrays that `law` gave."""
         raise NotImplementedError
 
     def bind(self, trials: Trials) -> "Response":

@@ -26,8 +26,7 @@ _ROW_BYTES, _AGENT_BYTES = 120, 12_000  # allowed in each draw, for a trial and 
 class Played:
     """What the agents did.
 
-    Attributes:
-        responses: (sample, observation[, field]), aligned with the model's observations.
+    `responses` is (sample, observation[, field]), aligned with the model's observations.
     """
 
     responses: np.ndarray
@@ -67,9 +66,8 @@ def play(
     that the model does not score: a missed one, unless there is a deadline, or a choice that lacks
     its response time.
 
-    Args:
-        payoffs: what each option pays, (row, option) or (sample, row, option). By default, the
-            trials' own.
+    `payoffs` is what each option pays, (row, option) or (sample, row, option). By default, they
+    are the trials' own.
     """
     trials, total = model.trials, samples.sizes["sample"]
     payoffs = checked_payoffs(trials, payoffs, total)

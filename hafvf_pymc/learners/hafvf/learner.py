@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -27,13 +28,24 @@ from hafvf_pymc.learners.prior_beliefs import ALPHA0, BETA0, KAPPA0, MU0
 class HAFVF(FilterSteps):
     """A Bayesian learner that infers how much to forget. docs/model.md has the equations.
 
-    Args:
-        unobserved: what happens to an option whose outcome was not seen.
-        stability: whether all options share one belief about stability, or each has its own.
-        levels: 3 for the full filter; 2 holds the weight of level 2 at a constant `c`; 1 holds
-            the weight of level 1 at a constant `w`.
-        sweeps: message-passing steps per trial. None runs to the fixed point, as in the paper,
-            which is slower and which only the default sampler can fit.
+    Parameters
+    ----------
+    unobserved : {"delayed", "frozen", "optimistic", "pessimistic", "mixed"}
+        What happens to an option whose outcome was not seen.
+    stability : {"shared", "per_option"}
+        Whether all options share one belief about stability, or each has its own.
+    levels : {3, 2, 1}
+        3 is the full filter. 2 holds the weight of level 2 at a constant `c`, and 1 holds the
+        weight of level 1 at a constant `w`.
+    sweeps : int or None
+        Message-passing steps per trial. None runs to the fixed point, as in the paper, which is
+        slower and which only the default sampler can fit.
+
+    Examples
+    --------
+    >>> table = hv.Model(trials, hv.HAFVF(unobserved="frozen", levels=2)).prior_table()
+    >>> table.index[:7].tolist()
+    ['mu0', 'kappa0', 'alpha0', 'beta0', 'phi0_mode', 'phi0_weight', 'c']
     """
 
     citation = "the Hierarchical Adaptive Forgetting Variational Filter (Moens & Zénon 2019)"
@@ -61,15 +73,30 @@ class HAFVF(FilterSteps):
     ) -> xr.Dataset:
         """Run the filter on one sequence, in the outcomes' own units.
 
-        Args:
-            outcomes: (trials,) or (trials, options), NaN where unseen.
-            reset: (trials,), true on each trial that starts again from the initial state.
-            parameters: `mu0`, `kappa0`, `alpha0`, `beta0`, the pair `phi0`, and the pair `psi0`,
-                which is (5, 1) unless given. Two levels take `c` in place of `psi0`; one level
-                takes `w` in place of both pairs.
+        Parameters
+        ----------
+        outcomes : array-like
+            (trials,) or (trials, options), NaN where unseen.
+        reset : array-like, optional
+            (trials,), true on each trial that starts again from the initial state.
+        **parameters
+            `mu0`, `kappa0`, `alpha0`, `beta0`, the pair `phi0`, and the pair `psi0`, which is
+            (5, 1) unless given. Two levels take `c` in place of `psi0`; one level takes `w` in
+            place of both pairs.
 
-        Returns:
-            A Dataset over (trial, option); docs/model.md lists its variables.
+        Returns
+        -------
+        xarray.Dataset
+            Over (trial, option); docs/model.md lists its variables.
+
+        Examples
+        --------
+        With no forgetting, the value is a running mean that counts `mu0` as one outcome:
+
+        >>> prior = {"mu0": 0, "kappa0": 1, "alpha0": 2, "beta0": 1}
+        >>> run = hv.HAFVF(levels=1).filter([4, 2, 6], w=1, **prior)
+        >>> run["mu"].to_numpy().ravel().round(2).tolist()
+        [2.0, 2.0, 3.0]
         """
         return standalone.run_filter(self, outcomes, reset, parameters)
 
@@ -80,6 +107,14 @@ class HAFVF(FilterSteps):
         (subjects, trials), and each parameter a scalar or a vector over subjects. Pad short
         sequences at the end with NaN. Returns the variables of `filter` as tensors shaped like
         the outcomes; `value` and `uncertainty` are what a decision on that trial reads.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> prior = {"mu0": 0, "alpha0": 2, "beta0": 1, "phi0": (9, 2)}
+        >>> with pm.Model():
+        ...     run = hv.HAFVF().scan([4, 2, 6], kappa0=pm.LogNormal("kappa0"), **prior)
+        ...     reports = pm.Normal("reports", run["mu"].ravel(), observed=[3, 2, 5])
         """
         return standalone.build_scan(self, outcomes, reset, parameters)
 
@@ -91,6 +126,14 @@ class HAFVF(FilterSteps):
             shape, scale = (replace(each, pooling="unused") for each in (shape, scale))
         upper = {1: [W], 2: [PHI0_MODE, PHI0_WEIGHT, C], 3: [PHI0_MODE, PHI0_WEIGHT, *PSI0]}
         return [MU0, KAPPA0, shape, scale, *upper[self.levels]]
+
+    def beliefs_of_seen(self, state: Tensors, p: Tensors) -> Tensors:
+        """What was just seen has not waned, and the waning is the costly part of a read-out."""
+        learner = self
+        if self.unobserved == "delayed":
+            learner = copy(self)
+            object.__setattr__(learner, "unobserved", "frozen")
+        return learner.beliefs(state, p)
 
     def check_differentiable(self) -> None:
         if self.sweeps is None and self.levels > 1:
