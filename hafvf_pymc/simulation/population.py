@@ -1,12 +1,13 @@
 """The true parameters of simulated subjects: given, or drawn from a fit."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from hafvf_pymc.errors import DataWarning, InputError
+from hafvf_pymc.model.names import Names
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.tasks import Task
 
@@ -69,6 +70,21 @@ def session_columns(fit: Posterior, subjects: int) -> list[dict[str, np.ndarray]
     first_rows = np.unique(sessions.of_row, return_index=True)[1]
     names = fit.model.trials.table[sessions.column].to_numpy()[first_rows]
     return [{sessions.column: np.full(subjects, name)} for name in names]
+
+
+def doubt_effects(fit: Posterior, simulated: Collection[str]) -> None:
+    """The fit's terms within subjects are columns of its own table, which a task need not have."""
+    hierarchy = fit.model.hierarchy
+    for name, formula in hierarchy.effects.items():
+        design = hierarchy[name].design
+        if name not in simulated and design and design.within_terms:
+            warnings.warn(
+                f"In the fit, {name} changes within subjects ({formula}), but new subjects keep "
+                f"their average value. To simulate the change, give its formula in `effects`, and "
+                f"its size from fit.summary() as parameters={{'{Names(name).effect}': ...}}.",
+                DataWarning,
+                stacklevel=4,
+            )
 
 
 def doubt_units(fit: Posterior, task: Task) -> None:

@@ -28,6 +28,7 @@ from hafvf_pymc.responses.utility import WithUtility
 from hafvf_pymc.simulation.effects import with_effects
 from hafvf_pymc.simulation.play import play
 from hafvf_pymc.simulation.population import (
+    doubt_effects,
     doubt_units,
     fitted_sessions,
     given_values,
@@ -82,6 +83,7 @@ def simulate(
     fit : Fit, optional
         Use its learner and response, and new subjects from the group of one of its draws. If it
         has sessions, each subject plays the task once in each, and a column names the session.
+        Effects within subjects are not taken from it; give them in `effects` and `parameters`.
     covariates : dict, optional
         Columns to add, with a value for each subject, such as the group.
     random_seed : int, optional
@@ -190,6 +192,7 @@ class Setup:
                     "those out; `parameters` can still change single values."
                 )
             doubt_units(fit, task)
+            doubt_effects(fit, parse_effects(effects))
             learner, response = fit.model.learner.stage_learner, fit.model.response
             priors, scale = (
                 fit.model.hierarchy.priors(),

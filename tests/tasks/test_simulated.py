@@ -93,6 +93,24 @@ def test_such_a_fit_is_saved_whole(fit, tmp_path):
     pd.testing.assert_frame_equal(again.summary(), fit.summary())
 
 
+def test_new_subjects_from_such_a_fit_need_the_size_of_its_effect(fit):
+    plan = made_up(subjects=1).drop(columns=["subject", "choice", "outcome", "rt"])
+    task = hv.tasks.Schedule(plan, cue="picture", features="stake")
+    with pytest.warns(hv.DataWarning, match="learning_rate changes within subjects"):
+        hv.simulate(task, fit=fit, subjects=2, random_seed=0)
+    effect = {"effects": "learning_rate ~ block", "parameters": {"learning_rate_effect": 1.5}}
+    table = hv.simulate(task, fit=fit, subjects=2, random_seed=0, **effect)
+    rates = logit(table.groupby(["subject", "block"])["true_learning_rate"].mean().unstack())
+    assert_allclose(rates["volatile"] - rates["stable"], 1.5)
+
+
+@pytest.mark.filterwarnings("ignore::hafvf_pymc.FitWarning")
+def test_such_a_model_predicts_new_subjects(fit, no_sampling):
+    found = hv.comparison.score_new_subjects(fit.model, folds=3, samples=100, progressbar=False)
+    assert len(found.pointwise) == len(fit.model.observations)
+    assert np.isfinite(found.pointwise["elpd"]).all()
+
+
 @pytest.mark.parametrize("kind", ["one_step", "generative"])
 def test_checks_follow_each_cue(fit, kind):
     check = fit.posterior_predictive(kind, draws=20, random_seed=0)
