@@ -272,7 +272,8 @@ class Tier:
                 value = units.to_user(parameter.from_link(own), parameter.unit)
                 found[self.name] = (("sample", *self.dims), value)
             else:
-                slopes = self._read(draws, names.slope).copy()
+                effects = self._read(draws, names.effect)[:, self._n_between :]
+                slopes = np.repeat(effects, math.prod(self.shape), 0).reshape(*own.shape[:-1], -1)
                 slopes[..., : self.n_random] = own / self._slope_scale
                 found[names.slope] = (("sample", *self.dims, names.within_term), slopes)
         return found
