@@ -1,6 +1,7 @@
 """`Fit`: a model with its posterior draws, and everything that can be asked of them."""
 
 import os
+from collections.abc import Iterable
 from html import escape
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from hafvf_pymc.comparison.loo import loo
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.trajectories import trajectories
 from hafvf_pymc.posterior import diagnostics, storage, summary
+from hafvf_pymc.posterior.cells import as_names
 from hafvf_pymc.posterior.correlations import correlations
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.reliability import reliability
@@ -22,9 +24,18 @@ from hafvf_pymc.posterior.reliability import reliability
 class Fit[M: ModelSpec](Posterior):
     """The result of `Model.fit`, or of `load`.
 
-    Attributes:
-        model: the `Model`, which holds the trials.
-        idata: an ordinary ArviZ DataTree. Its `constant_data` says whose each observation is.
+    Attributes
+    ----------
+    model : Model
+        The model, which holds the trials.
+    idata : xarray.DataTree
+        ArviZ's groups. Its `constant_data` says whose each observation is.
+
+    Examples
+    --------
+    >>> fit = model.fit()
+    >>> fit.model.trials
+    <Trials: 4 subjects, 160 trials, 3 options>
     """
 
     model: M
@@ -37,31 +48,84 @@ class Fit[M: ModelSpec](Posterior):
     ) -> pd.DataFrame:
         """Estimates in the user's units, with equal-tailed intervals, R-hat and ESS.
 
-        The "group" level has, for a parameter `x`, the group's median `x_group`, and on the link
-        scale the sd between subjects `x_sd` and each `x_effect[term]`, with its probability of
-        direction. The "subject" level has each subject's values. A model with no group level, such
-        as that of one subject, always gives the latter.
+        Parameters
+        ----------
+        level : {"group", "subject"}
+            The "group" level has, for a parameter `x`, the group's median `x_group`, and on the
+            link scale the sd between subjects `x_sd` and each `x_effect[term]`, with its
+            probability of direction. The "subject" level has each subject's values. A model with
+            no group level, such as that of one subject, always gives the latter.
+        prob : float
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> list(fit.summary().columns)
+        ['mean', 'sd', 'median', 'lower', 'upper', 'r_hat', 'ess_bulk', 'ess_tail']
         """
         check_choice("level", level, ("group", "subject"))
         return summary.summarise(self, level, check_probability(prob))
 
     def diagnose(self) -> diagnostics.Diagnosis:
-        """What is wrong, if anything, for which subjects, and what to try. Print it."""
+        """What is wrong, if anything, for which subjects, and what to try.
+
+        Returns
+        -------
+        Diagnosis
+            Print it. Its `ok` says whether the draws can be trusted, and `findings` has the rest.
+
+        Examples
+        --------
+        >>> print(fit.diagnose())
+        This fit should not be trusted yet...
+        """
         return diagnostics.diagnose(self)
 
     def trajectories(
-        self, options: Literal["chosen", "all"] = "chosen", *, draws: int = 200, prob: float = 0.9
+        self,
+        options: Literal["chosen", "all"] = "chosen",
+        *,
+        keep: str | Iterable[str] = (),
+        draws: int = 200,
+        prob: float = 0.9,
     ) -> pd.DataFrame:
         """Beliefs and learning signals for each input row, in the input's order.
 
-        `value` and `uncertainty` are as read before the trial, and the rest describe its update.
-        Each is a mean over `draws` draws, with `_lower` and `_upper` ends. The row is about the
-        chosen option; "all" gives a row for every option. `trial` is as in the input.
+        `value` and `uncertainty` are as read before the trial, and `choice_probability` is the
+        model's chance of the choice made. `surprise` is minus the log probability of the outcome,
+        and the rest describe the update. Each is a posterior mean, with `_lower` and `_upper` ends.
+
+        Parameters
+        ----------
+        options : {"chosen", "all"}
+            A row about the chosen option, or one for every option.
+        keep : str or list of str
+            Columns of your table to carry along. One that has the name of a column of the
+            model's gets the ending `_input`.
+        draws : int
+            How many posterior draws to use.
+        prob : float
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `subject` and `trial` as in the input.
+
+        Examples
+        --------
+        >>> table = fit.trajectories(keep="best", draws=10)
+        >>> table[["best", "prediction_error", "surprise", "choice_probability"]].shape
+        (160, 4)
         """
         check_choice("options", options, ("chosen", "all"))
-        return trajectories(
-            self.model, self.samples(draws), options == "all", check_probability(prob)
-        )
+        samples, prob = self.samples(draws), check_probability(prob)
+        kept = as_names("keep", keep)
+        return trajectories(self.model, samples, options == "all", prob, kept, choices=True)
 
     def posterior_predictive(
         self,
@@ -73,13 +137,28 @@ class Fit[M: ModelSpec](Posterior):
     ) -> xr.DataTree:
         """Draw behaviour from the posterior, for `hv.plots` and ArviZ.
 
-        The draws are returned with the data, and replace any earlier check in `idata`.
+        Parameters
+        ----------
+        kind : {"one_step", "generative"}
+            "one_step" predicts each response from the subject's real history. In "generative"
+            the fitted agents play again, and learn from their own choices.
+        draws : int or None
+            About how many posterior draws to use, evenly from each chain; None for all.
+        task : Task, optional
+            From `hv.tasks`, to say what options pay if the trials have no `payoffs`.
+        random_seed : int, optional
+            Reproduces the draws.
 
-        Args:
-            kind: "one_step" predicts each response from the subject's real history. In
-                "generative" the fitted agents play again, and learn from their own choices.
-            draws: about how many posterior draws to use, evenly from each chain; None for all.
-            task: from `hv.tasks`, to say what options pay if the trials have no `payoffs`.
+        Returns
+        -------
+        xarray.DataTree
+            The draws with the data. They also replace any earlier check in `idata`.
+
+        Examples
+        --------
+        >>> check = fit.posterior_predictive(draws=10)
+        >>> check["posterior_predictive"]["choice"].shape
+        (2, 5, 160)
         """
         return predictive.store(
             self, predictive.posterior_groups(self, kind, draws, task, random_seed)
@@ -93,23 +172,63 @@ class Fit[M: ModelSpec](Posterior):
         task: Any = None,
         random_seed: int | None = None,
     ) -> xr.DataTree:
-        """`Model.prior_predictive`, with its groups kept in `idata`, so that they are saved."""
+        """`Model.prior_predictive`, with its groups kept in `idata`, so that they are saved.
+
+        Parameters
+        ----------
+        kind, draws, task, random_seed
+            As in `posterior_predictive`.
+
+        Returns
+        -------
+        xarray.DataTree
+
+        Examples
+        --------
+        >>> check = fit.prior_predictive(draws=10)
+        >>> "prior_predictive" in fit.idata.children
+        True
+        """
         return predictive.store(
             self, predictive.prior_groups(self.model, kind, draws, task, random_seed)
         )
 
     def report(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one self-contained HTML page: diagnostics, estimates, checks, LOO and methods."""
+        """Write one self-contained HTML page: diagnostics, estimates, checks, LOO and methods.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        overwrite : bool
+            Whether to replace a file that exists.
+
+        Examples
+        --------
+        >>> fit.report("report.html")  # doctest: +SKIP
+        """
         from hafvf_pymc.report import write_report  # Matplotlib is slow to load
 
         write_report(self, path, overwrite=overwrite)
 
     def loo(self, *, store: bool = True) -> ELPDData:
-        """Leave-one-out cross-validation over single responses, as ArviZ's pointwise result.
+        """Leave-one-out cross-validation over single responses.
 
-        Args:
-            store: keep the log-likelihood in `idata`, for ArviZ's own functions. It takes 8 bytes
-                for each response and draw, in memory and in a file saved afterwards.
+        Parameters
+        ----------
+        store : bool
+            Keep the log-likelihood in `idata`, for ArviZ's own functions. It takes 8 bytes for
+            each response and draw, in memory and in a file saved afterwards.
+
+        Returns
+        -------
+        arviz_stats.ELPDData
+            ArviZ's pointwise result.
+
+        Examples
+        --------
+        >>> fit.loo(store=False).n_data_points
+        160
         """
         return loo(self, store)
 
@@ -117,6 +236,17 @@ class Fit[M: ModelSpec](Posterior):
         """Write one netCDF file with the draws, the data and the model. `load` opens it.
 
         If the disk is full, the `OSError` says where in the temporary folder the fit went instead.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        overwrite : bool
+            Whether to replace a file that exists.
+
+        Examples
+        --------
+        >>> fit.save("study.nc")
         """
         storage.save(self.model, self.idata, path, overwrite)
 

@@ -8,6 +8,21 @@ from hafvf_pymc.posterior import storage
 
 
 def load(path: str | os.PathLike[str]) -> Fit[Model]:
-    """Open a fit that `Fit.save` wrote. It can do all that a fresh one can."""
+    """Open a fit that `Fit.save` wrote. It can do all that a fresh one can.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, or a folder that `hafvf fit` wrote.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> hv.load("fit.nc").model.trials
+    <Trials: 4 subjects, 160 trials, 3 options>
+    """
     spec, idata = storage.read(path)
     return Fit(Model.from_spec(spec), idata)

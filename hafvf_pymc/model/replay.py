@@ -33,7 +33,7 @@ def as_samples(posterior: xr.Dataset | xr.DataTree, count: int | None = None) ->
 def log_likelihood(model: ModelSpec, samples: xr.Dataset) -> np.ndarray:
     """(sample, observation)."""
     result = np.empty((samples.sizes["sample"], len(model.observations)))
-    for part, data, p in _chunks(model, samples):
+    for part, data, p in batches(model, samples):
         result[part] = _logp(model.agent)(data, p)["logp"].reshape(-1, result.shape[1])
     return result
 
@@ -42,7 +42,7 @@ def draw_responses(model: ModelSpec, samples: xr.Dataset, rng: np.random.Generat
     """One response to each real history: (sample, observation[, field])."""
     observed = model.observations.value
     result = np.empty((samples.sizes["sample"], *observed.shape), observed.dtype)
-    for part, data, p in _chunks(model, samples):
+    for part, data, p in batches(model, samples):
         law = _law(model.agent)(data, p).values()
         result[part] = model.response.draw(rng, *law).reshape(-1, *observed.shape)
     return result
@@ -58,7 +58,7 @@ def _logp(agent: Agent) -> Eager:
     return Eager(lambda data, p: {"logp": agent.response.logp(data["value"], *agent.law(data, p))})
 
 
-def _chunks(model: ModelSpec, samples: xr.Dataset) -> Iterator[tuple[slice, Arrays, Arrays]]:
+def batches(model: ModelSpec, samples: xr.Dataset) -> Iterator[tuple[slice, Arrays, Arrays]]:
     history, total = History.of(model), samples.sizes["sample"]
     data, copies = {}, 0
     for part in chunks(total, CELL_BYTES * math.prod(history.shape)):

@@ -16,6 +16,7 @@ from hafvf_pymc.model.history import History
 from hafvf_pymc.model.replay import CELL_BYTES
 from hafvf_pymc.model.spec import ModelSpec
 
+OUTCOME_VARIANCE = "outcome_variance"
 _UNITS: dict[str, Unit] = {
     "value": "outcome",
     "value_after": "outcome",
@@ -23,6 +24,7 @@ _UNITS: dict[str, Unit] = {
     "stored_value": "outcome",
     "prediction_error": "difference",
     "update_error": "difference",
+    OUTCOME_VARIANCE: "variance",
 }
 
 
@@ -54,6 +56,8 @@ def _quantities(agent: Agent) -> Eager:
         found = {"value": before["mean"], "value_after": course.beliefs(after_outcome=True)["mean"]}
         if "mean_variance" in before:
             found["uncertainty"] = pt.sqrt(before["mean_variance"])
+            if "noise_variance" in before:
+                found[OUTCOME_VARIANCE] = before["mean_variance"] + before["noise_variance"]
         described, seen = course.describe(), feedback.seen
         # A learner may update from a stored mean that is not the value which the decision read.
         own = described.pop("prediction_error", None)

@@ -53,7 +53,9 @@ def test_lines_show_the_table(fit):
 def test_one_subjects_trajectories_are_those_of_the_whole_fit(fit):
     whole = fit.trajectories("all")
     figure = plots.trajectories(fit, subject="s3")
-    pd.testing.assert_frame_equal(figure.table, whole[whole["subject"] == "s3"])
+    pd.testing.assert_frame_equal(
+        figure.table, whole.loc[whole["subject"] == "s3", list(figure.table)]
+    )
     taken = figure.table[figure.table["chosen"]]
     for panel, name in zip(figure.axes[1:], ("expected_w", "learning_rate"), strict=True):
         np.testing.assert_allclose(panel.lines[0].get_ydata(), taken[name])
