@@ -10,6 +10,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDData
 
 from hafvf_pymc._util.arguments import check_choice, check_probability
+from hafvf_pymc.api.answers import Answers
 from hafvf_pymc.checks import predictive
 from hafvf_pymc.comparison.loo import loo
 from hafvf_pymc.model.spec import ModelSpec
@@ -17,11 +18,10 @@ from hafvf_pymc.model.trajectories import trajectories
 from hafvf_pymc.posterior import diagnostics, storage, summary
 from hafvf_pymc.posterior.cells import as_names
 from hafvf_pymc.posterior.correlations import correlations
-from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.reliability import reliability
 
 
-class Fit[M: ModelSpec](Posterior):
+class Fit[M: ModelSpec](Answers):
     """The result of `Model.fit`, or of `load`.
 
     Attributes

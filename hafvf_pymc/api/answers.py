@@ -1,0 +1,186 @@
+"""The verbs of a `Fit` that answer a paper's questions."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from hafvf_pymc._util.arguments import check_probability
+from hafvf_pymc.posterior.cells import By
+from hafvf_pymc.posterior.questions import correlate, means, subjects
+from hafvf_pymc.posterior.questions.intervals import check_posterior
+from hafvf_pymc.posterior.record import Posterior
+
+type Names = str | Iterable[str]
+type Negligible = float | tuple[float, float] | None
+
+
+class Answers(Posterior):
+    def means(
+        self,
+        quantity: Names,
+        by: By = None,
+        *,
+        link: bool = False,
+        draws: int = 200,
+        prob: float = 0.9,
+    ) -> pd.DataFrame:
+        """A quantity's value in each group or condition, with its interval.
+
+        A parameter's value is that of the median subject. If its formula has the columns of `by`,
+        the formula's other columns are held alike in all groups. A column by trial is averaged
+        within each subject, and then over subjects. Intervals hold for the population.
+
+        Parameters
+        ----------
+        quantity : str or list of str
+            A parameter, a column of `trajectories`, or a numeric column of your table.
+        by : str, list of str or dict, optional
+            Columns of your table. A dict gives the levels to show, as in
+            ``{"group": ["patient", "control"]}``. A column with more than 8 numbers is cut into
+            thirds, or if it is in the formula is read at its mean and one sd to either side.
+        link : bool
+            Give a parameter on its link scale, not in its own units.
+        draws : int
+            How many posterior draws to replay, for a column of `trajectories`.
+        prob : float
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The posterior `median`, `lower` and `upper` ends, and the number of `subjects`.
+
+        Examples
+        --------
+        >>> list(fit.means(["kappa0", "phi0_mode"]).index)
+        ['kappa0', 'phi0_mode']
+        >>> list(fit.means("learning_rate", by="best", draws=10).columns)
+        ['median', 'lower', 'upper', 'subjects']
+        """
+        check_posterior(self)
+        return means.means(self, quantity, by, link=link, draws=draws, prob=prob)
+
+    def contrast(
+        self,
+        quantity: Names,
+        by: By,
+        *,
+        within: By = None,
+        negligible: Negligible = None,
+        link: bool = False,
+        draws: int = 200,
+        prob: float = 0.9,
+    ) -> pd.DataFrame:
+        """The differences between `means`, draw by draw.
+
+        Parameters
+        ----------
+        quantity : str or list of str
+            As in `means`.
+        by : str, list of str or dict
+            One column gives each pair of its levels, the later minus the earlier. Two give
+            differences of differences. With ``{"block": ["volatile", "stable"]}`` it is the first
+            minus the second.
+        within : str, list of str or dict, optional
+            Columns for each of whose levels the contrast is made apart.
+        negligible : float or (float, float), optional
+            The differences that are too small to matter: 0.05 means from -0.05 to 0.05.
+        link, draws, prob
+            As in `means`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `median`, `lower` and `upper` ends; `p_direction`, the probability that the sign
+            is the median's; and `p_negligible`, that of the negligible region.
+
+        Examples
+        --------
+        >>> table = fit.contrast("value", by={"best": ["B", "A"]}, negligible=0.05, draws=10)
+        >>> list(table.index), list(table.columns)
+        (['B - A'], ['median', 'lower', 'upper', 'p_direction', 'p_negligible'])
+        """
+        check_posterior(self)
+        return means.contrast(
+            self,
+            quantity,
+            by,
+            within=within,
+            negligible=negligible,
+            link=link,
+            draws=draws,
+            prob=prob,
+        )
+
+    def correlate(
+        self,
+        parameter: Names,
+        column: Names | pd.Series | pd.DataFrame,
+        *,
+        control: Names | None = None,
+        by: By = None,
+        negligible: Negligible = None,
+        prob: float = 0.9,
+    ) -> pd.DataFrame:
+        """The correlation of subjects' true values with a questionnaire or another measure.
+
+        Noise in the estimates pulls their correlation towards zero. This weighs each subject's
+        evidence instead, as a fit with the measure in it would, and needs no new fit. The
+        parameter is on its link scale, and the correlation has a uniform prior.
+
+        Parameters
+        ----------
+        parameter : str or list of str
+            A parameter, or subjects' slopes such as ``"learning_rate_slope[block[T.volatile]]"``.
+        column : str, list of str, pandas.Series or pandas.DataFrame
+            Columns of your table with a value for each subject, or measures indexed by subject.
+            Subjects without a value are left out.
+        control : str or list of str, optional
+            Columns to hold constant, for a partial correlation.
+        by : str, list of str or dict, optional
+            Give the correlation within each group.
+        negligible, prob
+            As in `contrast`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `contrast`; `of_point_estimates`, which correlating the posterior means
+            would have given; and the number of `subjects`.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"subject": list("abcdef"), "choice": [1, 2] * 3, "outcome": 1})
+        >>> table["anxiety"] = [31, 45, 28, 52, None, 39]
+        >>> fit = hv.Model(hv.read_trials(table), hv.RescorlaWagner()).fit()
+        >>> fit.correlate("learning_rate", "anxiety")["subjects"].item()
+        5
+        """
+        check_posterior(self)
+        return correlate.correlate(
+            self, parameter, column, control=control, by=by, negligible=negligible, prob=prob
+        )
+
+    def subjects(self, *, prob: float | None = None) -> pd.DataFrame:
+        """One row for each subject, with their own columns and their posterior medians.
+
+        The estimates are shrunk towards the group. Use them to describe and to plot; to test, use
+        `contrast` and `correlate`.
+
+        Parameters
+        ----------
+        prob : float, optional
+            Add the `_lower` and `_upper` ends of intervals with this mass.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With each column of your table that is constant within subjects, and the number of
+            `responses`.
+
+        Examples
+        --------
+        >>> fit.subjects(prob=0.9)[["responses", "kappa0", "kappa0_lower"]].shape
+        (4, 3)
+        """
+        return subjects.subject_table(self, None if prob is None else check_probability(prob))

@@ -1,0 +1,154 @@
+"""The draws of a quantity's mean in each cell, for parameters and for columns by trial."""
+
+import warnings
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.labels import listed
+from hafvf_pymc.errors import FitWarning, InputError
+from hafvf_pymc.model.trajectories import column_draws, column_names
+from hafvf_pymc.posterior.cells import (
+    Cells,
+    Levels,
+    column_of,
+    is_measurement,
+    points_of,
+    study_table,
+    varies_within_subjects,
+)
+from hafvf_pymc.posterior.questions import evidence
+from hafvf_pymc.posterior.questions.formula_means import Formula, refuse_sessions
+from hafvf_pymc.posterior.record import Posterior
+
+_FEWEST_SUBJECTS = 3  # in a cell, to say anything of how subjects differ
+
+
+class CellDraws(NamedTuple):
+    levels: list[tuple[Any, ...]]
+    draws: np.ndarray  # (cell, sample)
+    subjects: np.ndarray  # how many each cell rests on
+    axes: list[list[Any]]  # each column's levels, in order
+
+
+def cell_draws(fit: Posterior, quantity: str, by: Levels, link: bool, count: int) -> CellDraws:
+    """`count` is the number of draws to replay, for a column by trial."""
+    if quantity in fit.model.hierarchy:
+        parameter = fit.model.hierarchy[quantity].parameter
+        found = _of_parameter(fit, quantity, by)
+        values = fit.model.units.to_user(parameter.from_link(found.draws), parameter.unit)
+        return found if link else found._replace(draws=values)
+    if link:
+        raise InputError(f"{quantity!r} is not a parameter, so it has no link. Leave out `link`.")
+    return _of_trials(fit, quantity, by, count)
+
+
+def _of_parameter(fit: Posterior, name: str, by: Levels) -> CellDraws:
+    """On the link scale."""
+    model, tier = fit.model, fit.model.hierarchy[name]
+    if not tier.parameter.sampled:
+        raise InputError(f"{name} is fixed. Free it with priors={{{name!r}: 'hierarchical'}}.")
+    refuse_sessions(model)
+    if "subject" in by:
+        raise InputError("For each subject's own parameters, use fit.subjects().")
+    formula, samples = Formula.of(model, name), fit.samples()
+    frame, subject, n = formula.frame, formula.subject, len(model.trials.subjects)
+    columns = {key: column_of(frame, key) for key in by}
+    if not set(by) <= set(formula.columns) or (tier.names.loc not in samples and n > 1):
+        return _regrouped(fit, formula, by)
+
+    if tier.names.loc in samples:
+        centre = samples[tier.names.loc].to_numpy()
+    else:  # a study of one subject
+        own = model.units.to_standard(samples[name].to_numpy().ravel(), tier.parameter.unit)
+        centre = tier.parameter.to_link(own)
+    axes = [points_of(columns[key], subject, by[key]) for key in by]
+    levels = list(product(*axes))
+    draws, counts = [], []
+    for cell in (dict(zip(by, each, strict=True)) for each in levels):
+        draws.append(centre + formula.shift(samples, cell))
+        counts.append(len(np.unique(subject[_rows_at(frame, cell)])))
+    return CellDraws(levels, np.array(draws), np.array(counts), axes)
+
+
+def _rows_at(frame: pd.DataFrame, cell: dict[str, Any]) -> np.ndarray:
+    """All rows bear on a point along a measurement."""
+    rows = np.ones(len(frame), bool)
+    for name, level in cell.items():
+        if not is_measurement(frame[name]):
+            rows &= (frame[name] == level).to_numpy(bool)
+    return rows
+
+
+def _regrouped(fit: Posterior, formula: Formula, by: Levels) -> CellDraws:
+    """Groups that the formula does not have: a new model of the group, with a mean for each."""
+    name, frame, subject = formula.name, formula.frame, formula.subject
+    if any(varies_within_subjects(frame[key], subject) for key in by):
+        missing = [key for key in by if key not in formula.columns] or list(by)
+        raise InputError(
+            f"The model holds no group's value of {name} by {listed(missing)}. Fit it with "
+            f"effects={f'{name} ~ {" * ".join(by)}'!r}, and with {name} hierarchical."
+        )
+    cells = Cells.of(frame, subject, by)
+    members = cells.members(subject, len(fit.model.trials.subjects)) > 0
+    kept = np.flatnonzero(members.any(axis=0))
+    known, cell = evidence.Evidence.of(fit, name).select(kept), members.argmax(axis=0)[kept]
+    # As in a formula, a difference of two groups has the prior of an effect.
+    effect = fit.model.hierarchy[name].parameter.effect
+    precision = np.linalg.inv(known.width**2 + np.eye(len(cells)) * effect**2 / 2)
+
+    def log_density(x: np.ndarray) -> np.ndarray:
+        means, log_sd = x[:, :-1], x[:, -1]
+        offset = means - known.centre
+        prior = known.log_prior_of_sd(log_sd) - ((offset @ precision) * offset).sum(axis=1) / 2
+        return prior + known.log_likelihood(means[:, cell], np.exp(log_sd))
+
+    start = np.append(np.full(len(cells), known.means.mean()), np.log(known.between))
+    return CellDraws(
+        cells.levels, evidence.draw(log_density, start).T[:-1], members.sum(axis=1), cells.axes
+    )
+
+
+def _of_trials(fit: Posterior, name: str, by: Levels, count: int) -> CellDraws:
+    """The mean over each subject's trials, and then over subjects."""
+    trials = fit.model.trials
+    frame, n = study_table(trials), len(trials.subjects)
+    cells, values = Cells.of(frame, trials.subject, by), _by_row(fit, frame, name, count)
+    counted = (cells.code >= 0) & ~np.isnan(values).any(axis=1)
+    if not counted.any():
+        raise InputError(f"{name} has no value on these trials. Name other levels.")
+    keys = [cells.code[counted], trials.subject[counted]]
+    own = pd.DataFrame(values[counted]).groupby(keys).mean()
+    cell, subject = (own.index.get_level_values(i).to_numpy() for i in (0, 1))
+    present, sizes = np.unique(cell, return_counts=True)
+    if "subject" not in by and n > 1 and sizes.min() < _FEWEST_SUBJECTS:
+        warnings.warn(
+            f"A mean of {name} rests on fewer than {_FEWEST_SUBJECTS} subjects, so its interval "
+            "does not hold for other people.",
+            FitWarning,
+            stacklevel=2,
+        )
+    # A Bayesian bootstrap. This shape gives a mean of m subjects the usual variance, s²/m.
+    smallest = np.full(n, n)
+    np.minimum.at(smallest, subject, np.bincount(cell)[cell])
+    shape = np.maximum(smallest - 2, 1) / smallest
+    weights = np.random.default_rng(0).gamma(shape[:, None], size=(n, evidence.DRAWS))
+    again = np.arange(evidence.DRAWS) % values.shape[1]
+    draws = [
+        np.average(own.to_numpy()[cell == k][:, again], 0, weights[subject[cell == k]])
+        for k in present
+    ]
+    return CellDraws([cells.levels[k] for k in present], np.array(draws), sizes, cells.axes)
+
+
+def _by_row(fit: Posterior, frame: pd.DataFrame, name: str, count: int) -> np.ndarray:
+    samples = fit.samples(count)
+    if name in (signals := column_names(fit.model, samples)):
+        return column_draws(fit.model, samples, name)
+    numeric = [key for key, column in frame.items() if pd.api.types.is_numeric_dtype(column)]
+    if name not in numeric:
+        raise unknown("quantity", name, dict.fromkeys([*fit.model.hierarchy, *signals, *numeric]))
+    return frame[name].to_numpy(float, na_value=np.nan)[:, None]

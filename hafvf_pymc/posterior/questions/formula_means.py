@@ -1,0 +1,107 @@
+"""What a parameter's formula predicts at given levels, with its other columns as in the study."""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hafvf_pymc._util.labels import listed
+from hafvf_pymc.core.formulas.terms import parse_terms
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.model.formulas.coding import Product, products
+from hafvf_pymc.model.formulas.covariates import Covariates
+from hafvf_pymc.model.observations import Observations
+from hafvf_pymc.model.spec import ModelSpec
+
+
+def refuse_sessions(model: ModelSpec) -> None:
+    if model.hierarchy.sessions:
+        raise InputError(
+            "In a model with `sessions` a subject has several values of a parameter. See "
+            "fit.summary(), or leave out `sessions` and put their column in a formula."
+        )
+
+
+@dataclass
+class _Noting(Covariates):
+    read: dict[str, None] = field(default_factory=dict)
+
+    def column(self, name: str) -> pd.Series:
+        self.read[name] = None
+        return super().column(name)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parameter's effects, beside the rows that they were laid out on."""
+
+    model: ModelSpec
+    name: str
+    frame: pd.DataFrame
+    subject: np.ndarray
+    columns: tuple[str, ...] = ()  # those that it reads
+    terms: tuple[Product, ...] = ()
+
+    @classmethod
+    def of(cls, model: ModelSpec, name: str) -> "Formula":
+        trials = model.trials
+        frame, subject = trials.table, trials.subject
+        if name not in model.hierarchy.learned:
+            made = Observations.of(trials, model.response)
+            frame, subject = frame.iloc[made.row], made.subject
+            if trials.states and "stage" not in frame:
+                frame = frame.assign(stage=made.stage.astype(str))
+        frame = frame.reset_index(drop=True)
+        if name not in model.hierarchy.effects:
+            return cls(model, name, frame, subject)
+        covariates = _Noting(frame, strict=False)
+        terms = products(parse_terms(model.hierarchy.effects[name]), covariates)
+        return cls(model, name, frame, subject, tuple(covariates.read), tuple(terms))
+
+    def shift(self, samples: xr.Dataset, levels: dict[str, Any]) -> np.ndarray:
+        """What the effects add on the link scale, on average, if every row has these levels."""
+        tier = self.model.hierarchy[self.name]
+        if tier.design is None:
+            return np.zeros(samples.sizes["sample"])
+        design = np.hstack([tier.design.between[self.subject], tier.design.within])
+        if levels:
+            # The design is linear in the products of its parts, however they were centred.
+            real, imagined = self._products_of_parts(levels)
+            centre, scale = real.mean(axis=0), np.maximum(real.std(axis=0), 1e-300)
+            scale[np.ptp(real, axis=0) == 0] = np.inf
+            real, imagined = (real - centre) / scale, (imagined - centre) / scale
+            middle = design.mean(axis=0)
+            weights = np.linalg.lstsq(real, design - middle, rcond=1e-10)[0]
+            if not np.allclose(real @ weights + middle, design, atol=1e-6):
+                raise InputError(
+                    f"The formula of {self.name} cannot be read at other values of "
+                    f"{listed(levels)}. Give a spline its knots, or use poly()."
+                )
+            design = imagined @ weights + middle
+        share = 1 / np.bincount(self.subject)[self.subject]  # each subject counts once
+        effects = samples[tier.names.effect].transpose("sample", ...).to_numpy()
+        return effects @ (np.average(design, axis=0, weights=share) * tier.design.scale)
+
+    def _products_of_parts(self, levels: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """For the real rows, and for the same with the levels set."""
+        real, n = self.frame[list(self.columns)], len(self.frame)
+        imagined = real.copy()
+        for name, level in levels.items():
+            same = np.flatnonzero(real[name] == level)
+            imagined[name] = real[name].array[same[[0] * n]] if len(same) else level
+        both = Covariates(pd.concat([real, imagined], ignore_index=True), strict=False)
+        formula = parse_terms(self.model.hierarchy.effects[self.name])
+        found = {}
+        for term, stacked in zip(self.terms, products(formula, both), strict=True):
+            parts = {}
+            for part, twice in zip(term.parts, stacked.parts, strict=True):
+                untouched = np.allclose(twice.values[:n], twice.values[n:], rtol=1e-12, atol=0)
+                parts[part.label] = np.tile(part.values, 2) if untouched else twice.values
+            for size in range(1, len(parts) + 1):
+                for some in combinations(parts, size):
+                    found[frozenset(some)] = np.prod([parts[label] for label in some], axis=0)
+        matrix = np.column_stack(list(found.values()))
+        return matrix[:n], matrix[n:]
