@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from hafvf_pymc._util.arguments import check_probability
-from hafvf_pymc.posterior.cells import By
+from hafvf_pymc._util.arguments import check_count, check_probability
+from hafvf_pymc.posterior import sensitivity
+from hafvf_pymc.posterior.cells import By, as_names
 from hafvf_pymc.posterior.questions import correlate, means, subjects
 from hafvf_pymc.posterior.questions.intervals import check_posterior
 from hafvf_pymc.posterior.record import Posterior
@@ -184,3 +185,33 @@ class Answers(Posterior):
         (4, 3)
         """
         return subjects.subject_table(self, None if prob is None else check_probability(prob))
+
+    def prior_sensitivity(
+        self, parameters: Names | None = None, *, draws: int = 4000
+    ) -> pd.DataFrame:
+        """How far each of the group's estimates moves when the priors are made a little stronger.
+
+        This is ArviZ's power scaling (Kallioinen et al. 2024), which needs no new fit. It scales
+        the priors of the groups' means, sds and effects.
+
+        Parameters
+        ----------
+        parameters : str or list of str, optional
+            Scale the priors of these only.
+        draws : int
+            The most posterior draws to use.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The sensitivity to the `prior` and to the `likelihood`, where 0.05 or more counts as
+            sensitive; `prior_below`, the share of the prior below the estimate; and a `diagnosis`.
+
+        Examples
+        --------
+        >>> list(fit.prior_sensitivity().columns)
+        ['prior', 'likelihood', 'prior_below', 'diagnosis']
+        """
+        check_posterior(self)
+        names = as_names("parameters", parameters)
+        return sensitivity.prior_sensitivity(self, names, check_count("draws", draws))

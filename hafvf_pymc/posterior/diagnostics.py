@@ -12,7 +12,7 @@ import xarray as xr
 from hafvf_pymc._util.labels import joined
 from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.model.spec import ModelSpec
-from hafvf_pymc.posterior import model_checks
+from hafvf_pymc.posterior import model_checks, sensitivity
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.summary import convergence, reported_draws
 
@@ -80,6 +80,7 @@ def diagnose(fit: Posterior) -> Diagnosis:
     own, own_figures = fit.model.learner.diagnose(partial(model_checks.replay_at_mean, fit))
     notes = [*model_checks.at_bounds(fit), *model_checks.uninformed(information), *own]
     notes += model_checks.uninformed_correlations(fit)
+    notes += sensitivity.conflicts(fit)
     return Diagnosis((*findings, *notes), figures | own_figures, information, what_ran(fit))
 
 

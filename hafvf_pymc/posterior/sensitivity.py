@@ -1,0 +1,148 @@
+"""How much the group's estimates owe to their priors, and where the data contradict those."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from arviz_stats import psense
+from scipy import stats
+
+from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.eager import EAGER
+from hafvf_pymc._util.labels import joined
+from hafvf_pymc._util.threads import exclusive, ignoring
+from hafvf_pymc.core.findings import Finding
+from hafvf_pymc.errors import InputError
+from hafvf_pymc.model.graph import pymc_model
+from hafvf_pymc.model.replay import as_samples, log_likelihood
+from hafvf_pymc.model.tier import Tier
+from hafvf_pymc.posterior.record import Posterior
+from hafvf_pymc.posterior.summary import reported_draws
+
+SENSITIVE = 0.05  # ArviZ's threshold
+_TAIL = 0.01  # of the prior, beyond a posterior median that is in conflict with it
+FEWEST_DRAWS = 100
+
+
+def prior_sensitivity(fit: Posterior, parameters: list[str], draws: int) -> pd.DataFrame:
+    """`parameters` are those whose priors are scaled; all, if none is named."""
+    model, posterior = fit.model, fit.posterior
+    sampled = [name for name, tier in model.hierarchy.items() if tier.parameter.sampled]
+    for name in parameters:
+        if name not in sampled:
+            raise unknown("sampled parameter", name, sampled)
+    every = -(-posterior.sizes["chain"] * posterior.sizes["draw"] // draws)
+    posterior = posterior.isel(draw=slice(None, None, every))
+    labels, values = reported_draws(model, posterior)
+    if fit.approximate or values[0].size < FEWEST_DRAWS:
+        raise InputError(
+            f"Power scaling needs {FEWEST_DRAWS} draws or more of a fit by the default method."
+        )
+    group = labels["subject"].isna().to_numpy()
+    if group.any() and len(model.trials.subjects) > 1:
+        labels, values = labels[group], values[group]
+    samples = as_samples(posterior)
+    totals = {
+        "prior": _log_prior(fit, samples, parameters or sampled),
+        "likelihood": log_likelihood(model, samples).sum(axis=1),
+    }
+    groups = {"posterior": xr.Dataset({"x": (("row", "chain", "draw"), values)})}
+    for name, total in totals.items():
+        by_chain = total.reshape(values.shape[1:])
+        groups[f"log_{name}"] = xr.Dataset({"total": (("chain", "draw"), by_chain)})
+    tree = xr.DataTree.from_dict(groups)
+    with ignoring(RuntimeWarning), ignoring(FutureWarning):  # ArviZ's own use of xarray
+        table = pd.DataFrame({name: psense(tree, group=name)["x"].to_numpy() for name in totals})
+    keys = ["parameter", *["subject"] * int(labels["subject"].nunique() > 1)]
+    table = table.join(labels[keys].reset_index(drop=True)).set_index(keys)
+    table["prior_below"] = table.index.get_level_values("parameter").map(prior_shares(fit))
+    sensitive = table["prior"] >= SENSITIVE
+    table["diagnosis"] = np.select(
+        [
+            _in_conflict(table["prior_below"]),
+            sensitive & (table["likelihood"] < SENSITIVE),
+            sensitive,
+        ],
+        ["prior-data conflict", "strong prior, weak data", "sensitive to the priors"],
+        "",
+    )
+    return table
+
+
+@exclusive()
+def _log_prior(fit: Posterior, samples: xr.Dataset, parameters: list[str]) -> np.ndarray:
+    """Of the top level only: the subjects' distribution is part of the model, not a prior."""
+    built, total = pymc_model(fit.model), np.zeros(samples.sizes["sample"])
+    for tier in (fit.model.hierarchy[name] for name in parameters):
+        names = tier.names
+        top = names.raw if tier.parameter.pooling == "independent" else names.loc
+        top = names.natural_raw if tier.parameter.distribution else top
+        for name in (top, names.sd, names.slope_sd, names.effect_raw):
+            if name in samples:
+                values = samples[name].transpose("sample", ...).to_numpy()
+                density = pm.logp(built[name], values).eval(mode=EAGER)
+                total += density.reshape(len(total), -1).sum(axis=1)
+    return total
+
+
+def prior_shares(fit: Posterior) -> dict[str, float]:
+    """The share of each prior that lies below the posterior median, by the name in a summary."""
+    medians = fit.posterior.median(("chain", "draw"))
+    tiers = (tier for tier in fit.model.hierarchy.values() if tier.parameter.sampled)
+    return {name: float(share) for tier in tiers for name, share in _shares(fit, tier, medians)}
+
+
+def _shares(fit: Posterior, tier: Tier, medians: xr.Dataset) -> Iterator[tuple[str, float]]:
+    parameter, names = tier.parameter, tier.names
+    label = names.group if names.group in medians else tier.name
+    if names.loc in medians or len(fit.model.trials.subjects) == 1:
+        if parameter.distribution:
+            with exclusive():
+                prior = pymc_model(fit.model)[names.natural_raw]
+                drawn = pm.draw(prior, 1000, random_seed=0, mode=EAGER)
+            yield label, np.mean(drawn < medians[names.natural_raw].item())
+        else:
+            link = medians[names.loc if names.loc in medians else names.raw].item()
+            yield (
+                label,
+                stats.norm.cdf(link, parameter.to_link(parameter.median), parameter.top_width),
+            )
+    if names.sd in medians and not medians[names.sd].ndim:
+        yield names.sd, stats.weibull_min.cdf(medians[names.sd].item(), 2, scale=parameter.between)
+    if tier.design is not None:
+        for term, size in zip(tier.design.terms, medians[names.effect_raw].data, strict=True):
+            yield f"{names.effect}[{term}]", stats.norm.cdf(size / parameter.effect)
+        spreads = medians[names.slope_sd].data if tier.n_random and not tier.sessions else ()
+        for term, sd in zip(tier.design.within_terms, spreads, strict=False):
+            yield (
+                f"{names.slope_sd}[{term}]",
+                stats.weibull_min.cdf(sd, 2, scale=parameter.between / 2),
+            )
+
+
+def _in_conflict(share: Any) -> Any:
+    return abs(share - 0.5) > 0.5 - _TAIL
+
+
+def conflicts(fit: Posterior) -> Iterator[Finding]:
+    """For `diagnose`. It needs no replay of the trials, as power scaling does."""
+    if fit.run["method"] == "map":
+        return
+    shares = {k: share for k, share in prior_shares(fit).items() if _in_conflict(share)}
+    if shares:
+        labels, draws = reported_draws(fit.model, fit.posterior)
+        row = dict(zip(labels["parameter"], labels.index, strict=True))
+        places = joined(
+            f"{name} ({np.median(draws[row[name]]):.3g}, {'above' if share > 0.5 else 'below'} "
+            f"{min(max(share, 1 - share), 0.999):.1%} of its prior)"
+            for name, share in shares.items()
+        )
+        yield Finding(
+            False,
+            f"the prior and the data conflict on {places}",
+            "The prior pulls such an estimate towards itself. Fit again with a wider prior, and "
+            "report whether your conclusions hold. fit.prior_sensitivity() shows what else moves.",
+        )
