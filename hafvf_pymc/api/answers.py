@@ -1,13 +1,15 @@
 """The verbs of a `Fit` that answer a paper's questions."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import pandas as pd
 
 from hafvf_pymc._util.arguments import check_count, check_probability
 from hafvf_pymc.posterior import sensitivity
 from hafvf_pymc.posterior.cells import By, as_names
-from hafvf_pymc.posterior.questions import correlate, means, subjects
+from hafvf_pymc.posterior.questions import correlate, events, means, subjects
 from hafvf_pymc.posterior.questions.intervals import check_posterior
 from hafvf_pymc.posterior.record import Posterior
 
@@ -215,3 +217,70 @@ class Answers(Posterior):
         check_posterior(self)
         names = as_names("parameters", parameters)
         return sensitivity.prior_sensitivity(self, names, check_count("draws", draws))
+
+    def events(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        onset: str | Mapping[str, str],
+        modulators: Names | Mapping[str, Names] = (),
+        duration: float | str | Mapping[str, float | str] = 0.0,
+        run: str | None = None,
+        session: str | None = None,
+        task: str = "learning",
+        centre: bool = True,
+        draws: int = 200,
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Write BIDS events files with their JSON, one for each subject and run.
+
+        Each regressor is a `trial_type`, with its height in `modulation`, as nilearn reads them.
+        An event `outcome` gives `outcome`, `outcome_missed` for trials without a choice, and for
+        each modulator one such as `outcome_x_prediction_error`.
+
+        Parameters
+        ----------
+        folder : str or path
+            The files go to ``sub-01/func/sub-01_task-learning_run-1_events.tsv`` within it.
+        onset : str or dict
+            The column of onsets, in seconds since the run began. For several events in a trial,
+            a dict of columns by the event's name. A blank cell means no event.
+        modulators : str, list of str or dict
+            Columns of `trajectories` or of your table. With several events, a dict by event.
+        duration : float, str or dict
+            Seconds, or a column of them, in which a blank is 0. It too may be a dict by event.
+        run, session : str, optional
+            The columns that tell the files apart.
+        task : str
+            The task's label in the files' names.
+        centre : bool
+            Subtract each modulator's mean within the run. They are not orthogonalised.
+        draws : int
+            How many posterior draws to average.
+        overwrite : bool
+            Whether to replace files that exist. If not, and one does, nothing is written.
+
+        Returns
+        -------
+        list of pathlib.Path
+            The tables that were written.
+
+        Examples
+        --------
+        >>> paths = fit.events("bids", onset="trial", modulators="surprise", draws=10)
+        >>> paths[0].name
+        'sub-s01_task-learning_events.tsv'
+        """
+        return events.events(
+            self,
+            folder,
+            overwrite,
+            onset=onset,
+            modulators=modulators,
+            duration=duration,
+            run=run,
+            session=session,
+            task=task,
+            centre=centre,
+            draws=draws,
+        )
