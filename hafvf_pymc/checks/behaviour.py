@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -81,22 +82,30 @@ class Check:
         self.model, self.group, groups = _open(source)
         self.trials, observations = self.model.trials, self.model.observations
         self.subject = None if subject is None else subject_index(self.trials, subject)
-        self._kept: slice | np.ndarray = slice(None)
-        if self.subject is not None:
-            self._kept = np.flatnonzero(observations.subject == self.subject)
-            if not len(self._kept):
-                raise InputError(f"Subject {as_text(subject)!r} made no response. Pick another.")
-        self.observations = observations.where(np.arange(len(observations))[self._kept])
-        self.row = self.observations.row
-        self.position = self.trials.step[self.row]
-        self.previous_row = step_rows(self.trials)[self.position - 1, self.observations.track]
-
         predicted = groups[self.group]
         self.kind: str = predicted.attrs.get("kind", "one_step")  # as PyMC's own functions draw
         self.payoffs: str = predicted.attrs.get("payoffs", "table")
-        self.draws = _flat(predicted[self.model.response.variable])[:, self._kept]
+        self.observations, self.draws = observations, _flat(predicted[self.model.response.variable])
         own: Any = groups[f"{self.group}_history"] if self.kind == "generative" else {}
         self._histories = {str(name): _flat(values) for name, values in own.items()}
+        kept = np.full(len(observations), True)
+        if self.subject is not None and not (kept := observations.subject == self.subject).any():
+            raise InputError(f"Subject {as_text(subject)!r} made no response. Pick another.")
+        self.narrow(kept)
+
+    def where(self, kept: np.ndarray) -> "Check":
+        """For some of the responses. The history before each stays whole."""
+        part = copy(self)
+        vars(part).pop("design", None)
+        part.narrow(kept)
+        return part
+
+    def narrow(self, kept: np.ndarray) -> None:
+        if not kept.all():
+            self.observations, self.draws = self.observations.where(kept), self.draws[:, kept]
+        self.row = self.observations.row
+        self.position = self.trials.step[self.row]
+        self.previous_row = step_rows(self.trials)[self.position - 1, self.observations.track]
         self.observed = Behaviour(
             self, self._named(self.observations.value), history_of(self.trials)
         )

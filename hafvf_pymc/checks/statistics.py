@@ -26,6 +26,10 @@ _FEWEST_TO_CALIBRATE = 40
 _FEWEST_IN_BIN = 10
 
 
+class NoTrials(InputError):
+    """The data have nothing that the statistic is about."""
+
+
 def summarise(
     observed: np.ndarray, replicated: np.ndarray, index: Any, prob: float
 ) -> pd.DataFrame:
@@ -42,7 +46,7 @@ def summarise(
         }
     table = pd.DataFrame(columns, index).dropna(subset="observed")
     if table.empty:
-        raise InputError("No trial counts towards this statistic. Pick more data, or another plot.")
+        raise NoTrials("No trial counts towards this statistic. Pick more data, or another plot.")
     return table
 
 

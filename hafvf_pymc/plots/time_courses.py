@@ -1,6 +1,7 @@
 """Beliefs and learning signals over trials."""
 
 from copy import copy
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from hafvf_pymc.model.trajectories import trajectories as trajectory_table
 from hafvf_pymc.plots import style
 from hafvf_pymc.plots.parameters import require_fit
 from hafvf_pymc.plots.style import GREY, INK, Plot, as_text, new_figure
+from hafvf_pymc.posterior.cells import By
 from hafvf_pymc.posterior.record import Posterior
 
 _SIGNALS = {"expected_w": "Stability, E[w]", "learning_rate": "Learning rate"}
@@ -22,17 +24,35 @@ _MOST_OPTIONS = len(style.PALETTE)
 
 
 def trajectories(
-    fit: Posterior, *, subject: object = None, draws: int = 100, prob: float = 0.9
+    fit: Posterior, *, subject: object = None, by: By = None, draws: int = 100, prob: float = 0.9
 ) -> Plot:
     """Each option's expected outcome before each trial, and E[w] and the learning rate after it.
 
     The last two are those of the option taken, and are shown if the learner has them.
 
-    Args:
-        subject: a subject's label, for posterior means and intervals beside the outcomes seen. By
-            default, lines are means over subjects for the option taken, and bands hold `prob`
-            of the subjects.
-        draws: how many posterior draws to average.
+    Parameters
+    ----------
+    fit : Fit
+    subject : str, optional
+        A subject's label, for posterior means and intervals beside the outcomes seen. By default,
+        lines are means over subjects for the option taken. Over a missed trial a subject keeps
+        their last value, and a line ends where fewer than half of its subjects are left.
+    by : str, list of str or dict, optional
+        Columns of your table, each of whose levels gets a line of its own.
+    draws : int
+        How many posterior draws to average.
+    prob : float
+        The mass of one subject's intervals, or the share of subjects in a band.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Its `table` holds the numbers.
+
+    Examples
+    --------
+    >>> len(hv.plots.trajectories(fit, draws=10).axes)
+    3
     """
     model, prob = require_fit(fit).model, check_probability(prob)
     index = None if subject is None else subject_index(model.trials, subject)
@@ -40,6 +60,7 @@ def trajectories(
     if index is not None:
         model = _one_subject(model, index)
     trials, alone = model.trials, len(model.trials.subjects) == 1
+    cells = style.shown_cells(trials, by, np.arange(len(trials)))
     table = trajectory_table(model, fit.samples(draws), True, prob)
     # Counted from 1, as a table's own numbers may restart or differ between subjects.
     table["trial"] = pd.Series(trials.trial, trials.table.index)
@@ -51,16 +72,19 @@ def trajectories(
     figure, panels = new_figure(1 + len(signals), columns=1, size=(8.5, 1.6), sharex=True)
     figure.set_figheight(3.3 + 1.4 * len(signals))
     panels[0].get_gridspec().set_height_ratios([1.8, *[1] * len(signals)])  # type: ignore[union-attr]
-    if alone:
+    beliefs = alone and not cells.names
+    if beliefs:
         _options(panels[0], table, taken["option"].value_counts().reindex(paying, fill_value=0))
-    else:
-        _course(panels[0], taken, "value", style.BLUE, "Mean", prob)
-    of_choice = not alone and len(trials.options) > 1
+    by_row = taken.reindex(trials.table.index).reset_index(drop=True)
+    for panel, name in list(zip(panels, ["value", *signals], strict=True))[beliefs:]:
+        for k, label in enumerate(cells.labels):
+            colour = style.colour(k) if label or name == "value" else INK
+            label = as_text(label) or ("Mean" if name == "value" else "")
+            _course(panel, trials, by_row, name, cells.code == k, prob, color=colour, label=label)
+        panel.set_ylabel(_SIGNALS.get(name, ""))
+    of_choice = not beliefs and len(trials.options) > 1
     panels[0].set_ylabel("Expected outcome" + "\nof the option taken" * of_choice)
-    for panel, name in zip(panels[1:], signals, strict=True):
-        _course(panel, taken, name, INK, None, prob)
-        panel.set_ylabel(_SIGNALS[name])
-    if alone:
+    if beliefs:
         _annotate(panels, trials)
     spread = "interval" if alone else "of subjects"
     panels[0].fill_between([], [], color=GREY, alpha=0.4, lw=0, label=f"{100 * prob:g}% {spread}")
@@ -86,16 +110,28 @@ def _options(panel: Axes, table: pd.DataFrame, counts: pd.Series) -> None:
 
 
 def _course(
-    panel: Axes, rows: pd.DataFrame, name: str, colour: str, label: str | None, prob: float
+    panel: Axes,
+    trials: Trials,
+    by_row: pd.DataFrame,
+    name: str,
+    shown: np.ndarray,
+    prob: float,
+    **line: Any,
 ) -> None:
-    by_trial = rows.groupby("trial")
-    mean = by_trial[name].mean()
-    if rows["subject"].nunique() == 1:
-        lower, upper = (by_trial[f"{name}_{end}"].mean() for end in ("lower", "upper"))
-    else:
-        lower, upper = (by_trial[name].quantile((1 + side * prob) / 2) for side in (-1, 1))
-    panel.fill_between(mean.index, lower, upper, color=colour, alpha=0.17, lw=0)
-    panel.plot(mean.index, mean, color=colour, lw=1.2, label=label)
+    """`by_row` has a row for each trial, which is blank if that was missed."""
+    alone = len(trials.subjects) == 1
+    values = by_row[[name, f"{name}_lower", f"{name}_upper"]]
+    if not alone:  # or the mean would jump wherever somebody drops out of it
+        values = values.groupby(trials.subject).ffill().groupby(trials.subject).bfill()
+    by_trial = values[shown].groupby(trials.trial[shown])
+    curves, count = by_trial.mean(), by_trial[name].count()
+    if not alone:
+        for end, side in (("lower", -1), ("upper", 1)):
+            curves[f"{name}_{end}"] = by_trial[name].quantile((1 + side * prob) / 2)
+    curves = curves[count >= count.max() / 2].reindex(np.arange(1, trials.trial.max() + 1))
+    mean, lower, upper = curves.to_numpy().T
+    panel.fill_between(curves.index, lower, upper, color=line["color"], alpha=0.17, lw=0)
+    panel.plot(curves.index, mean, lw=1.2, **line)
 
 
 def _annotate(panels: list[Axes], trials: Trials) -> None:
