@@ -211,6 +211,23 @@ class Fit[M: ModelSpec](Answers):
 
         write_report(self, path, overwrite=overwrite)
 
+    def methods(self) -> str:
+        """A draft of a paper's methods section, with its references.
+
+        Returns
+        -------
+        str
+            Paragraphs on the data, the model, the priors and the sampler, as in the report.
+
+        Examples
+        --------
+        >>> print(fit.methods())
+        We modelled 160 choices of 4 participants...
+        """
+        from hafvf_pymc.report.methods import text  # the report loads Matplotlib, which is slow
+
+        return text(self)
+
     def loo(self, *, store: bool = True) -> ELPDData:
         """Leave-one-out cross-validation over single responses.
 

@@ -1,18 +1,14 @@
-"""A methods paragraph, from what the fit recorded."""
+"""A methods section, from what the fit recorded."""
 
 from collections.abc import Iterator
 
 from hafvf_pymc.comparison import loo
 from hafvf_pymc.posterior.diagnostics import sampling_problems, sampling_report
 from hafvf_pymc.posterior.record import Posterior
-from hafvf_pymc.report import correlations
+from hafvf_pymc.report import correlations, model_prose, prior_prose
 from hafvf_pymc.report.blocks import Block, Text
+from hafvf_pymc.report.model_prose import in_words
 
-_POOLINGS = {
-    "hierarchical": "Estimated for each subject, from a normal group on the link scale",
-    "independent": "Estimated for each subject alone",
-    "shared": "Shared by all subjects",
-}
 # By the words that cite each.
 _REFERENCES = {
     **correlations.REFERENCES,
@@ -31,34 +27,32 @@ _REFERENCES = {
 
 
 def blocks(fit: Posterior) -> Iterator[Block]:
-    text = " ".join([*_model(fit), *correlations.methods(fit), *_inference(fit)])
-    yield Text(text)
+    paragraphs, references = _parts(fit)
+    yield from map(Text, paragraphs)
     yield Text("References", "heading")
-    cited = [entry for words, entry in _REFERENCES.items() if words in text]
-    own = [*fit.model.learner.stage_learner.references, *fit.model.response.references]
-    yield from map(Text, sorted({*cited, *own}))
+    yield from map(Text, references)
 
 
-def _model(fit: Posterior) -> Iterator[str]:
-    model, subjects = fit.model, len(fit.model.trials.subjects)
-    learner = model.learner.stage_learner
-    name = learner.citation or "a custom learner"
-    rule = model.response.citation or "a custom rule"
-    yield (
-        f"We modelled {len(model.observations):,} {model.response.kind} of "
-        f"{subjects} subject{'s' * (subjects > 1)}. Learning followed {name}, set up as {learner}, "
-        f"and responses followed {rule}, set up as {model.response}."
-    )
-    if learner is not model.learner:
-        yield "Each stage had its own learner, and the first mixed in model-based values."
-    table = model.prior_table()
-    for pooling, words in _POOLINGS.items():
-        if names := list(table.index[table["pooling"] == pooling]):
-            yield f"{words}: {', '.join(names)}."
-    if len(fixed := table[table["pooling"] == "fixed"]):
-        yield f"Fixed: {', '.join(f'{k} {value}' for k, value in fixed['prior'].items())}."
-    if effects := model.hierarchy.effects:
-        yield f"Effects: {'; '.join(f'{k} ~ {terms}' for k, terms in effects.items())}."
+def text(fit: Posterior) -> str:
+    paragraphs, references = _parts(fit)
+    return "\n\n".join([*paragraphs, "References", *references])
+
+
+def _parts(fit: Posterior) -> tuple[list[str], list[str]]:
+    model = fit.model
+    parts = [
+        model_prose.data(model),
+        model_prose.agent(model),
+        model_prose.departures(model),
+        prior_prose.priors(model),
+        prior_prose.effects(model),
+        correlations.methods(fit),
+        _inference(fit),
+    ]
+    paragraphs = [paragraph for sentences in parts if (paragraph := " ".join(sentences))]
+    cited = [entry for words, entry in _REFERENCES.items() if words in " ".join(paragraphs)]
+    own = [*model.learner.stage_learner.references, *model.response.references]
+    return paragraphs, sorted({*cited, *own})
 
 
 def _inference(fit: Posterior) -> Iterator[str]:
@@ -78,7 +72,7 @@ def _inference(fit: Posterior) -> Iterator[str]:
             "Predictive accuracy is by Pareto-smoothed leave-one-out cross-validation (Vehtari et "
             "al. 2017), with ArviZ (Martin et al. 2026)."
         )
-    yield f"Versions: {', '.join(f'{k} {number}' for k, number in run['versions'].items())}."
+    yield f"We used {in_words(f'{k} {number}' for k, number in run['versions'].items())}."
 
 
 def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
@@ -94,13 +88,13 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
     if guided:
         yield (
             "In each iteration, the No-U-Turn sampler proposed a joint move on a smooth "
-            "approximation of each subject's likelihood, which was learned in tuning. Each subject "
+            "approximation of each participant's likelihood, learned in tuning. Each participant "
             "then made a Metropolis move of their own, which could cross between modes, and the "
-            "group's means and standard deviations were updated given the subjects. Proposals were "
+            "group's means and standard deviations were updated given their values. Proposals were "
             "accepted or refused by the exact likelihood, so the chains target the exact posterior."
         )
     if rough := run.get("rough_subjects"):
-        yield f"The {len(rough)} subjects with the roughest likelihoods made extra moves."
+        yield f"The {len(rough)} participants with the roughest likelihoods made extra moves."
     if thin > 1:
         yield f"One iteration in {thin} was kept as a draw."
     if terms := run.get("additions"):
@@ -119,7 +113,7 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
             f"and the effective sample size at least {figures['group_ess']:,.0f} in the bulk and "
             f"{figures['group_ess_tail']:,.0f} in the tails"
             + (
-                f" at the group level; for subjects, {figures['subject_r_hat']:.3f} and "
+                f" at the group level; for participants, {figures['subject_r_hat']:.3f} and "
                 f"{figures['subject_ess']:,.0f} in the bulk."
                 if subjects
                 else "."
