@@ -121,7 +121,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--per", metavar="COLUMN", help="count those N within each of its levels")
 
 
-def add_model(parser: argparse.ArgumentParser, *, effects: bool = True) -> None:
+def add_model(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model")
     for name, examples in [
         ("learner", "HAFVF (the default), HAFVF:unobserved=frozen,levels=2 or RescorlaWagner"),
@@ -137,10 +137,9 @@ def add_model(parser: argparse.ArgumentParser, *, effects: bool = True) -> None:
         action="append",
         help="fix a parameter (alpha0=3) or change its prior (lapse=hierarchical); repeatable",
     )
-    if effects:
-        group.add_argument(
-            "--effect", metavar="FORMULA", action="append", help='such as "kappa0 ~ group + age"'
-        )
+    group.add_argument(
+        "--effect", metavar="FORMULA", action="append", help='such as "kappa0 ~ group + age"'
+    )
 
 
 def add_correlations(parser: argparse.ArgumentParser) -> None:

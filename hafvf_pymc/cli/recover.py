@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from hafvf_pymc._util.files import check_writable
 from hafvf_pymc.cli import console, options, study, values
@@ -27,21 +28,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("true parameters", "By default they come from the priors.")
     group.add_argument("--fit", metavar="FIT", help="take the model and the truth from a saved fit")
     for name, meaning in [
-        ("parameter", "everyone's true value, such as kappa0=0.5; repeatable"),
+        ("parameter", "everyone's true value, such as kappa0=0.5 or kappa0_effect=1; repeatable"),
         ("true-prior", "draw the truth from these priors, in place of those fitted with"),
     ]:
         group.add_argument(
             f"--{name}", metavar="NAME=VALUE", type=values.setting, action="append", help=meaning
         )
+    group.add_argument(
+        "--covariate",
+        metavar="NAME=A,B,...",
+        type=_covariate,
+        action="append",
+        help="values to share out among the subjects, such as group=control,patient",
+    )
     where = parser.add_argument_group("workers").add_mutually_exclusive_group()
     where.add_argument(
         "--workers", metavar="N", type=values.count, help="local processes; one a core by default"
     )
     where.add_argument("--scheduler", metavar="ADDRESS", help="send the fits to a Dask scheduler")
-    options.add_model(parser, effects=False)
+    options.add_model(parser)
     options.add_sampling(
         parser, "Chains are shorter by default than those of one fit.", cores=False
     )
+
+
+def _covariate(text: str) -> tuple[str, list[Any]]:
+    name, _, levels = text.partition("=")
+    return name.strip(), [values.setting(f"{name}={each}")[1] for each in values.labels(levels)]
 
 
 def run(args: argparse.Namespace) -> None:
@@ -59,6 +72,7 @@ def run(args: argparse.Namespace) -> None:
         recovery = recover(
             task,
             parameters=dict(args.parameter or ()),
+            covariates=dict(args.covariate or ()),
             true_priors=args.true_prior and dict(args.true_prior),
             sampling=sampling,
             out=args.out,

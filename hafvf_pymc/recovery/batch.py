@@ -127,9 +127,16 @@ def doubts_about(fits: pd.DataFrame) -> list[str]:
     return doubts
 
 
-def specification(setup: Setup, subjects: int, trials: int, *, fitted: bool) -> dict[str, Any]:
+def specification(
+    setup: Setup,
+    subjects: int,
+    trials: int,
+    *,
+    fitted: bool,
+    covariates: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
     """The setup with all defaults spelled out. Refuses one that could not run."""
-    model = setup.unplayed(subjects, trials)
+    model = setup.unplayed(subjects, trials, covariates)
     if fitted:
         model.check_fittable()
     return model.to_dict()

@@ -48,7 +48,25 @@ def calibrate(
 ) -> "Calibration":
     """Check that posteriors are as sure as they should be, over studies drawn from the prior.
 
-    The arguments are those of `recover`. `true_priors` makes the fitted model wrong on purpose.
+    Parameters
+    ----------
+    true_priors : dict, optional
+        Other priors to draw the truth from, which makes the fitted model wrong on purpose.
+    task, learner, response, subjects, trials, replicates, priors
+        As in `recover`, for one size of study.
+    sampling, out, executor, workers, random_seed, progressbar
+        As in `recover`.
+
+    Returns
+    -------
+    Calibration
+        With `ok`, and the methods `table` and `plot`.
+
+    Examples
+    --------
+    >>> found = hv.calibrate("reversal", hv.RescorlaWagner(), subjects=2, trials=10, replicates=2)
+    >>> list(found.table().columns)
+    ['p_value', 'flagged', 'mean_rank', 'coverage', 'coverage_se']
     """
     fitted = Setup.of(task, learner, response, priors)
     simulated = fitted if true_priors is None else replace(fitted, priors=true_priors)
@@ -91,10 +109,13 @@ def calibrate(
 class Calibration:
     """The result of `calibrate`.
 
-    Attributes:
-        ranks: from 0 to 1, by replicate: of each group-level value, of the first subject's
-            values, and of the log-likelihood.
-        estimates, fits: as in `Recovery`.
+    Attributes
+    ----------
+    ranks : pandas.DataFrame
+        From 0 to 1, by replicate: of each group-level value, of the first subject's values, and
+        of the log-likelihood.
+    estimates, fits : pandas.DataFrame
+        As in `Recovery`.
     """
 
     ranks: pd.DataFrame

@@ -32,7 +32,7 @@ _THEN = {
 
 def with_priors_of_then(setup: Setup) -> Setup:
     """The old default priors, spelled out wherever the user's own leave something open."""
-    model = setup.unplayed(2)
+    model = replace(setup, effects=None).unplayed(2)
     now = model.agent.parameters
     for parameter in now:
         if model.hierarchy[parameter.name].parameter.log != parameter.log:

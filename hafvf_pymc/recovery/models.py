@@ -41,10 +41,28 @@ def recover_models(
 ) -> "ModelRecovery":
     """Simulate studies from each model's prior, and fit every model to each.
 
-    Args:
-        models: by name, a learner, or a dict of `learner`, `response` and `priors`.
-        response: for the models that give none.
-        replicates: the studies that each model makes. The other arguments are those of `recover`.
+    Parameters
+    ----------
+    models : dict
+        By name, a learner, or a dict of `learner`, `response` and `priors`.
+    response : Response, optional
+        For the models that give none.
+    replicates : int
+        The studies that each model makes.
+    task, subjects, trials, sampling, out, executor, workers, random_seed, progressbar
+        As in `recover`.
+
+    Returns
+    -------
+    ModelRecovery
+        With the methods `table` and `plot`.
+
+    Examples
+    --------
+    >>> learners = {"delta": hv.RescorlaWagner(), "Kalman": hv.Kalman()}
+    >>> found = hv.recover_models("reversal", learners, subjects=2, trials=10, replicates=1)
+    >>> found.table("counts").sum(axis=1).to_dict()
+    {'delta': 1, 'Kalman': 1}
     """
     setups = {k: as_meant_in(out, v) for k, v in _setups(task, models, response).items()}
     first = next(iter(setups.values()))
@@ -85,9 +103,12 @@ def recover_models(
 class ModelRecovery:
     """The result of `recover_models`.
 
-    Attributes:
-        scores: each fit's elpd by LOO, its standard error, and its count of high Pareto k.
-        fits: each fit's diagnostics, or its error.
+    Attributes
+    ----------
+    scores : pandas.DataFrame
+        Each fit's elpd by LOO, its standard error, and its count of high Pareto k.
+    fits : pandas.DataFrame
+        Each fit's diagnostics, or its error.
     """
 
     scores: pd.DataFrame

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import product
 from typing import Any, Literal
@@ -11,21 +11,28 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc._util.arguments import check_choice, check_count, check_probability
 from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
-from hafvf_pymc.recovery import plots, replicate, scores
+from hafvf_pymc.recovery import plots, power, replicate, scores
 from hafvf_pymc.recovery.batch import Batch, as_meant_in, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.population import fitted_values
-from hafvf_pymc.simulation.simulate import Setup
+from hafvf_pymc.simulation.simulate import Effects, Setup
 from hafvf_pymc.tasks import Task
 
-_TABLES = ("recovery.csv", "recovery_group.csv", "estimates.csv", "fits.csv", "trade_offs.csv")
+_TABLES = (
+    "recovery.csv",
+    "recovery_group.csv",
+    "estimates.csv",
+    "fits.csv",
+    "trade_offs.csv",
+    "power.csv",
+)
 _ENOUGH_STUDIES = 10
-_PLOTS = ("recovery.png", "trade_offs.png", "sizes.png")
+_PLOTS = ("recovery.png", "trade_offs.png", "sizes.png", "power.png")
 
 
 def recover(
@@ -39,6 +46,8 @@ def recover(
     priors: Mapping[str, Any] | None = None,
     true_priors: Mapping[str, Any] | None = None,
     parameters: Mapping[str, Any] | None = None,
+    effects: Effects = None,
+    covariates: Mapping[str, Any] | None = None,
     fit: Fit | None = None,
     sampling: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -49,32 +58,84 @@ def recover(
 ) -> "Recovery":
     """Simulate studies, fit each, and set the estimates beside the truth.
 
-    Args:
-        task, learner, response, parameters, fit: as in `simulate`.
-        subjects, trials: a number, or several for a grid of sizes.
-        replicates: the studies of each size.
-        priors: of the fitted model, as in `Model`.
-        true_priors: those that the truth is drawn from, if not the same.
-        sampling: options of `Model.fit`; by default 2 chains of 400 draws after 300 to tune.
-        out: a folder for each fit's numbers as it ends, and for the tables and plots. The same
-            call resumes a run that was cut short, and can add replicates or sizes.
-        executor: a `concurrent.futures` executor, a Dask client or a Dask scheduler's address.
-        workers: without an executor, the local processes; one for each core by default.
+    With `effects` and their sizes, this is a power analysis: each study then has a twin that is
+    simulated without any effect, to count false alarms.
+
+    Parameters
+    ----------
+    task, learner, response, fit
+        As in `simulate`.
+    subjects, trials : int or list of int
+        A number, or several for a grid of sizes.
+    replicates : int
+        The studies of each size.
+    priors : dict, optional
+        Of the fitted model, as in `Model`.
+    true_priors : dict, optional
+        Those that the truth is drawn from, if not the same.
+    parameters : dict, optional
+        True values, and the sizes of effects as `<parameter>_effect`, as in `simulate`.
+    effects : str or list of str, optional
+        Formulas on the task's columns and the covariates, both simulated and fitted.
+    covariates : dict, optional
+        By column, a list of values that are shared out evenly and at random, such as
+        ``["control", "patient"]``, or a SciPy distribution. A list with a value for each subject
+        keeps its order.
+    sampling : dict, optional
+        Options of `Model.fit`; by default 2 chains of 400 draws after 300 to tune.
+    out : str or path, optional
+        A folder for each fit's numbers as it ends, and for the tables and plots. The same call
+        resumes a run that was cut short, and can add replicates or sizes.
+    executor : optional
+        A `concurrent.futures` executor, a Dask client or a Dask scheduler's address.
+    workers : int, optional
+        Without an executor, the local processes; one for each core by default.
+    random_seed : int, optional
+        Reproduces the run.
+    progressbar : bool
+        Whether to print a line for each fit.
+
+    Returns
+    -------
+    Recovery
+        With the methods `table`, `power`, `trade_offs`, and their plots.
+
+    Examples
+    --------
+    >>> found = hv.recover(
+    ...     "reversal",
+    ...     hv.RescorlaWagner(),
+    ...     subjects=4,
+    ...     trials=10,
+    ...     effects="learning_rate ~ group",
+    ...     covariates={"group": ["control", "patient"]},
+    ...     parameters={"learning_rate_effect": 0.8},
+    ... )
+    >>> found.power()["true"].round(1).to_dict()
+    {('learning_rate_effect[group[T.patient]]', 4, 10): 0.8}
     """
-    fitted = Setup.of(task, learner, response, priors, fit)
+    fitted = Setup.of(task, learner, response, priors, fit, effects)
     simulated = fitted if true_priors is None else replace(fitted, priors=true_priors)
     fitted, simulated = as_meant_in(out, fitted), as_meant_in(out, simulated)
     counts = [check_count("subjects", each) for each in _several("subjects", subjects)]
     lengths = [fitted.length(each) for each in _several("trials", trials)]
     check_count("replicates", replicates)
     given = fitted.expand(parameters)
-    for count in counts:
-        simulated.run(count, 1, given, np.random.default_rng(0))  # refuses bad parameters
+    rng = np.random.default_rng(0)
+    for count in counts:  # refuses bad parameters and formulas
+        columns = power.spread_over(covariates, count, rng)
+        tried = simulated.run(count, min(lengths) if effects else 1, given, rng, columns)
+    truths = {False: given}
+    if given.keys() & fitted.effect_names.keys():
+        truths[True] = given | power.no_effects(tried.model)
+    size = (counts[-1] if effects else 2), max(lengths)
+    columns = columns if effects else {}
     design = {
         "task": repr(fitted.task),
-        "fitted model": specification(fitted, 2, max(lengths), fitted=True),
-        "simulated model": specification(simulated, 2, max(lengths), fitted=False),
-        "parameters": {name: _plain(value) for name, value in given.items()},
+        "fitted model": specification(fitted, *size, fitted=True, covariates=columns),
+        "simulated model": specification(simulated, *size, fitted=False, covariates=columns),
+        "parameters": _plain(given),
+        "covariates": _plain(covariates or {}),
         "fit": fit and _digest(fit),
     }
     batch = Batch.open(
@@ -88,17 +149,25 @@ def recover(
         progressbar=progressbar,
     )
     jobs = {}
-    for index, count, length in product(range(1, replicates + 1), counts, lengths):
-        seed = (batch.store.random_seed, count, length, index)
+    for index, count, length, null in product(range(1, replicates + 1), counts, lengths, truths):
+        seed = (batch.store.random_seed, count, length, index, *[3] * null)
         drawn = fitted_values(fit, count, np.random.default_rng((*seed, 1))) if fit else {}
+        columns = power.spread_over(covariates, count, np.random.default_rng((*seed, 2)))
+        truth, measure = drawn | truths[null], replicate.estimates
         job = replicate.Replicate(
-            simulated, fitted, count, length, drawn | given, seed, {}, replicate.estimates
+            simulated, fitted, count, length, truth, seed, {}, measure, columns
         )
         place = {"subjects": count, "trials": length, "replicate": index}
-        jobs[f"{count}x{length}-{index}"] = place, job
+        place |= {power.NULL: null} if effects else {}
+        jobs[f"{count}x{length}-{index}{'-null' * null}"] = place, job
     fits, results = batch.run(jobs)
+    real = [(place, result) for place, result in results if not place.get(power.NULL)]
     recovery = Recovery(
-        scores.stack(results), fits, scores.stack_trade_offs(results), batch.store.random_seed
+        scores.stack(real).drop(columns=power.NULL, errors="ignore"),
+        fits,
+        scores.stack_trade_offs(real),
+        batch.store.random_seed,
+        scores.stack(results, "detections") if effects else pd.DataFrame(),
     )
     if out is not None:
         batch.write(recovery.files())
@@ -109,15 +178,21 @@ def recover(
 class Recovery:
     """The result of `recover`.
 
-    Attributes:
-        estimates: each true value, with the posterior's median and 90% interval.
-        fits: each fit's diagnostics, or its error.
+    Attributes
+    ----------
+    estimates : pandas.DataFrame
+        Each true value, with the posterior's median and 90% interval.
+    fits : pandas.DataFrame
+        Each fit's diagnostics, or its error.
+    detections : pandas.DataFrame
+        Each effect's true size in each study, and the posterior probability that it is positive.
     """
 
     estimates: pd.DataFrame
     fits: pd.DataFrame
     _trade_offs: pd.DataFrame
     random_seed: int
+    detections: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def table(self, level: Literal["subject", "group"] = "subject") -> pd.DataFrame:
         """The correlation, bias and coverage of each parameter, and size if there are several.
@@ -128,6 +203,32 @@ class Recovery:
         check_choice("level", level, ("subject", "group"))
         table = scores.score(self._level(level))
         return table if len(self._sizes) > 1 else table.droplevel(["subjects", "trials"])
+
+    def power(self, prob: float = 0.9) -> pd.DataFrame:
+        """The chance of detecting each effect, and the rate of false alarms, by size of study.
+
+        Parameters
+        ----------
+        prob : float
+            An effect is claimed if its central interval of this mass excludes zero.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `true` size, blank if it was drawn from the prior; `power`, the share of studies
+            that claim the effect with its true sign; and `false_alarms`, the share of the studies
+            without effects that claim it. Both have the ends of a 95% Wilson interval.
+        """
+        if self.detections.empty:
+            raise InputError(
+                "Power needs effects with sizes, as in effects='kappa0 ~ group' with "
+                "parameters={'kappa0_effect': 0.5} and covariates={'group': ['a', 'b']}."
+            )
+        return power.table(self.detections, check_probability(prob))
+
+    def plot_power(self, prob: float = 0.9) -> Plot:
+        """The table of `power` against the number of subjects, for each number of trials."""
+        return plots.power(self.power(prob), prob)
 
     def trade_offs(self, *, size: tuple[int, int] | None = None) -> pd.DataFrame:
         """The rank correlation of each pair in a subject's posterior, averaged over subjects.
@@ -157,10 +258,14 @@ class Recovery:
 
     def __repr__(self) -> str:
         table = self.table().to_string(float_format="{:.3g}".format)
+        if len(self.detections):
+            table += "\n\n" + self.power().to_string(float_format="{:.2f}".format)
         return f"{self._headline()}\n{table}"
 
     def _repr_html_(self) -> str:
         table = self.table().to_html(float_format="{:.3g}".format)
+        if len(self.detections):
+            table += self.power().to_html(float_format="{:.2f}".format)
         return f"<p>{escape(self._headline())}</p>{table}"
 
     def _headline(self) -> str:
@@ -197,6 +302,8 @@ class Recovery:
         }
         if len(self._of_size(self._trade_offs, None)):
             files |= {"trade_offs.csv": self.trade_offs(), "trade_offs.png": self.plot_trade_offs()}
+        if len(self.detections):
+            files |= {"power.csv": self.power(), "power.png": self.plot_power()}
         return files | ({"sizes.png": self.plot_sizes()} if len(self._sizes) > 1 else {})
 
 
@@ -208,9 +315,11 @@ def _several(name: str, given: Any) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
     if hasattr(value, "dist"):
         return [value.dist.name, value.args, value.kwds]
-    return repr(value) if hasattr(value, "rvs") else np.asarray(value, float).tolist()
+    return repr(value) if hasattr(value, "rvs") else np.asarray(value).tolist()
 
 
 def _digest(fit: Fit) -> str:

@@ -35,7 +35,9 @@ def true_against_estimated(estimates: pd.DataFrame) -> Plot:
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter(NullFormatter())
         r = "" if np.isnan(scores["correlation"]) else f"r = {scores['correlation']:.2f}, "
-        panel.set_title(f"{as_text(name)}\n{r}coverage {scores['coverage']:.0%}", fontsize=9)
+        panel.set_title(
+            f"{style.wrapped(name, 36)}\n{r}coverage {scores['coverage']:.0%}", fontsize=9
+        )
         panel.set(xlabel="true", ylabel="posterior median")
     first, studies = estimates.iloc[0], estimates["replicate"].nunique()
     title = f"{_studies(studies)} of {first['subjects']} subjects × {first['trials']} trials"
@@ -76,6 +78,26 @@ def by_size(table: pd.DataFrame, measure: str) -> Plot:
         panel.set_title(as_text(name), fontsize=9)
         panel.set(xlabel="trials", ylabel=measure, xticks=table.index.unique("trials"))
     caption(figure, "Recovery by the size of a study")
+    figure.table = table
+    return figure
+
+
+def power(table: pd.DataFrame, prob: float) -> Plot:
+    names = table.index.unique("effect")
+    figure, axes = new_figure(len(names), size=(3.6, 3.0), sharey=True)
+    figure.set_size_inches(max(figure.get_figwidth(), 5.5), figure.get_figheight() + 0.8)
+    for panel, name in zip(axes, names, strict=True):
+        for i, (trials, rows) in enumerate(table.loc[name].groupby("trials")):
+            subjects, colour = rows.index.get_level_values("subjects"), style.colour(i)
+            for column, line in [("power", "o-"), ("false_alarms", "x--")]:
+                label = f"{column.replace('_', ' ').capitalize()}, {trials} trials"
+                panel.plot(subjects, rows[column], line, color=colour, label=label)
+                ends = rows[f"{column}_lower"], rows[f"{column}_upper"]
+                panel.vlines(subjects, *ends, color=colour, alpha=0.3)
+        panel.set_title(style.wrapped(name, 40), fontsize=9)
+        panel.set(xlabel="Subjects", xticks=table.index.unique("subjects"), ylim=(-0.03, 1.03))
+    axes[0].set_ylabel("Share of studies")
+    caption(figure, f"Studies whose {100 * prob:g}% interval excludes zero")
     figure.table = table
     return figure
 

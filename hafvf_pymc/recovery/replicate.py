@@ -13,6 +13,7 @@ from hafvf_pymc._version import __version__
 from hafvf_pymc.api.fit import Fit
 from hafvf_pymc.api.model import Model
 from hafvf_pymc.errors import FitWarning
+from hafvf_pymc.model.names import EFFECT
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.posterior.diagnostics import sampling_report
 from hafvf_pymc.posterior.summary import reported_draws
@@ -40,12 +41,15 @@ class Replicate:
     seed: tuple[int, ...]
     sampling: Mapping[str, Any]
     measure: Callable[[Study, Fit, np.random.Generator], Result]
+    covariates: Mapping[str, Any] | None = None
 
     def __call__(self) -> Result:
         rng = np.random.default_rng(self.seed)
         with _one_at_a_time, threadpool_limits(1), warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)  # the figures are kept instead
-            study = self.simulated.run(self.subjects, self.trials, self.parameters, rng)
+            study = self.simulated.run(
+                self.subjects, self.trials, self.parameters, rng, self.covariates
+            )
             study, too_slow = self._within_deadline(study)
             model = Model.from_spec(self.fitted.model(study.trials))
             fit = model.fit(**self.sampling, random_seed=int(rng.integers(2**31)))
@@ -78,7 +82,13 @@ def estimates(study: Study, fit: Fit, rng: np.random.Generator) -> Result:
         ranks = draws[own].argsort().argsort().reshape(len(names), -1, draws.shape[1])
         by_subject = [np.corrcoef(each) for each in ranks.transpose(1, 0, 2)]
         correlations = np.mean(by_subject, axis=0).tolist()
+    effects = (labels["part"] == EFFECT).to_numpy()
     return {
+        "detections": {
+            "effect": labels["parameter"][effects].tolist(),
+            "true": true[effects].tolist(),
+            "p_positive": (draws[effects] > 0).mean(axis=1).tolist(),
+        },
         "estimates": labels[["parameter", "subject"]].to_dict("list")
         | {name: values.tolist() for name, values in columns.items()},
         "trade_offs": {"names": names, "values": correlations},
@@ -116,6 +126,9 @@ def _beside_truth(study: Study, fit: Fit) -> tuple[Any, np.ndarray, np.ndarray]:
     labels, draws = reported_draws(fit.model, fit.posterior)
     place = {subject: i for i, subject in enumerate(study.trials.subjects)}
     truth = {name: each.to_numpy() for name, each in study.truth.items()}
+    for tier in study.model.hierarchy.values():
+        for i, term in enumerate(tier.design.terms if tier.design else ()):
+            truth[f"{tier.names.effect}[{term}]"] = truth[tier.names.effect][i]
     true = np.full(len(labels), np.nan)
     for i, (name, subject) in enumerate(zip(labels["parameter"], labels["subject"], strict=True)):
         if name in truth and not truth[name].ndim:

@@ -1,17 +1,16 @@
 """Runs many jobs, here or on an executor, and saves each result as it arrives."""
 
-import sys
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, as_completed, wait
 from contextlib import closing
-from datetime import timedelta
 from typing import Any
 
 from loky import ProcessPoolExecutor
 
+from hafvf_pymc._util.progress import Progress, duration
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.recovery.store import Result, Store
 
@@ -31,9 +30,7 @@ def run_jobs(
 ) -> dict[str, Result]:
     """Each job's result, in the order of `jobs`. Those that `store` holds are not run again.
 
-    Args:
-        executor: a `concurrent.futures` executor, a Dask client or a Dask scheduler's address.
-        workers: the local processes to use without an executor; 1 runs the jobs in this one.
+    `executor` and `workers` are as in `recover`. One worker runs the jobs in this process.
     """
     results = {key: saved for key in jobs if (saved := store.finished(key)) is not None}
     pending = {key: job for key, job in jobs.items() if key not in results}
@@ -141,7 +138,8 @@ class _Progress:
     """A line for each fit, which reads as well in a cluster's log as on a terminal."""
 
     def __init__(self, total: int, saved: int, shown: bool) -> None:
-        self.total, self.saved, self.done, self.shown = total, saved, saved, shown
+        self.total, self.saved, self.done = total, saved, saved
+        self._say = Progress(shown).say
         self.started = time.monotonic()
         self._say(f"Fits to run: {total - saved}" + f", beside {saved} saved earlier" * (saved > 0))
 
@@ -150,10 +148,5 @@ class _Progress:
         spent = time.monotonic() - self.started
         left = spent / (self.done - self.saved) * (self.total - self.done)
         verdict = f"failed ({result['error']})" if "error" in result else "done"
-        clock = f"{timedelta(seconds=round(spent))} so far"
-        clock += f", about {timedelta(seconds=round(left))} left" * (self.done < self.total)
-        self._say(f"[{self.done}/{self.total}] {key} {verdict}; {clock}")
-
-    def _say(self, line: str) -> None:
-        if self.shown:
-            print(line, file=sys.stderr, flush=True)
+        clock = f"; about {duration(left)} left" * (self.done < self.total)
+        self._say(f"[{self.done}/{self.total}] {key} {verdict}{clock}")

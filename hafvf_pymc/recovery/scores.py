@@ -8,9 +8,9 @@ import pandas as pd
 type Placed = list[tuple[dict[str, Any], dict[str, Any]]]
 
 
-def stack(results: Placed) -> pd.DataFrame:
+def stack(results: Placed, part: str = "estimates") -> pd.DataFrame:
     return pd.concat(
-        [pd.DataFrame(place | result["estimates"]) for place, result in results], ignore_index=True
+        [pd.DataFrame(place | result[part]) for place, result in results], ignore_index=True
     )
 
 

@@ -28,10 +28,8 @@ def format_of(folder: str | os.PathLike[str] | None) -> int:
 class Store:
     """A folder that belongs to one design. Without a folder, nothing is kept.
 
-    Args:
-        design: plain data on all that the results depend on.
-        random_seed: by default, that of the run being resumed, or a new one.
-        outputs: the files that the run will write there, and may replace when resumed.
+    `design` is plain data on all that the results depend on. `random_seed` is by default that of
+    the run being resumed, or a new one. `outputs` are the files that the run will write there.
     """
 
     def __init__(
