@@ -13,7 +13,7 @@ from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.read import read_trials
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these load PyMC, which `hafvf check` does without
     from hafvf_pymc.api.fit import Fit
     from hafvf_pymc.api.model import Model
     from hafvf_pymc.learners.base import Learner
@@ -39,6 +39,9 @@ class Analysis:
         As `Model` takes them.
     sampling : dict
         Keywords of `Model.fit`.
+    results : dict
+        Questions for `Fit.ask`, the columns `by` which the report splits its figures, those to
+        `keep` in trajectories.csv, and the keywords of `Fit.events`.
 
     Examples
     --------
@@ -62,12 +65,13 @@ class Analysis:
     sessions: str | None = None
     lkj_eta: float = 1.0
     sampling: Mapping[str, Any] = field(default_factory=dict)
+    results: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("learner", "response"):
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, {"name": getattr(self, name)})
-        for name in ("columns", "subjects", "learner", "response", "priors", "sampling"):
+        for name in ("columns", "subjects", "learner", "response", "priors", "sampling", "results"):
             _check_table(name, getattr(self, name))
         if not isinstance(self.effects, str | Sequence | Mapping):
             raise InputError(f'effects is {self.effects!r}. Give formulas: ["kappa0 ~ group"].')
@@ -93,17 +97,30 @@ class Analysis:
             raise InputError(f"{path}: {error}") from None
 
     def trials(self, source: Any) -> Trials:
-        """The selected subjects' trials, from anything that `read_trials` takes or gives."""
+        """The selected subjects' trials, from anything that `read_trials` takes or gives.
+
+        Examples
+        --------
+        >>> hv.Analysis(subjects={"first": 2}).trials("data/reversal.csv").subjects
+        ('s01', 's02')
+        """
         trials = source if isinstance(source, Trials) else read_trials(source, **self.columns)
         return _select(trials, **self.subjects) if self.subjects else trials
 
     def model(self, source: Any) -> "Model":
-        """The model of those trials. Every setting is checked, and nothing is compiled."""
+        """The model of those trials. Every setting is checked, and nothing is compiled.
+
+        Examples
+        --------
+        >>> hv.Analysis(learner="Kalman").model(trials).learner
+        Kalman()
+        """
         from hafvf_pymc.api.model import Model
+        from hafvf_pymc.posterior.questions.requests import check_results
 
         trials = self.trials(source)
         check_keywords("key of [sampling]", self.sampling, Model.fit)
-        return Model(
+        model = Model(
             trials,
             *self.components(),
             priors=self.priors,
@@ -114,10 +131,25 @@ class Analysis:
             sessions=self.sessions,
             lkj_eta=self.lkj_eta,
         )
+        check_results(model, self.results)
+        return model
 
     def fit(self, source: Any, **sampling: Any) -> "Fit":
-        """Fit the model. Keywords of `Model.fit` replace those of the analysis."""
-        return self.model(source).fit(**{**self.sampling, **sampling})
+        """Fit the model. Keywords of `Model.fit` replace those of the analysis.
+
+        The fit keeps the questions of `results`, for `Fit.ask` and its report.
+
+        Examples
+        --------
+        >>> analysis = hv.Analysis(results={"means": {"quantity": "kappa0"}})
+        >>> list(analysis.fit(trials).ask())
+        ['means of kappa0']
+        """
+        from hafvf_pymc.posterior.questions.requests import store
+
+        fit = self.model(source).fit(**{**self.sampling, **sampling})
+        store(fit, self.results)
+        return fit
 
     def components(self) -> tuple["Learner", "Response"]:
         """The learner and the response that the settings name."""

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from hafvf_pymc._util.arguments import check_count, check_probability
 from hafvf_pymc.posterior import sensitivity
 from hafvf_pymc.posterior.cells import By, as_names
-from hafvf_pymc.posterior.questions import correlate, events, means, subjects
+from hafvf_pymc.posterior.questions import correlate, events, means, requests, subjects
 from hafvf_pymc.posterior.questions.intervals import check_posterior
 from hafvf_pymc.posterior.record import Posterior
 
@@ -284,3 +285,31 @@ class Answers(Posterior):
             centre=centre,
             draws=draws,
         )
+
+    def ask(self, results: Mapping[str, Any] | None = None) -> dict[str, pd.DataFrame]:
+        """Answer several questions, and keep them in the fit for `save` and `report`.
+
+        Parameters
+        ----------
+        results : dict, optional
+            As the `[results]` of an analysis file: under "means", "contrast" and "correlate", a
+            dict of that method's arguments, or a list of them. They replace the questions kept
+            so far. By default, those are answered.
+
+        Returns
+        -------
+        dict of pandas.DataFrame
+            By the question's title.
+
+        Examples
+        --------
+        >>> list(fit.ask({"means": {"quantity": "kappa0"}}))
+        ['means of kappa0']
+        """
+        asked = requests.questions(requests.stored(self) if results is None else results)
+        if asked:
+            check_posterior(self)
+        tables = {name: question.answer(self) for name, question in asked.items()}
+        if results is not None:
+            requests.store(self, results)
+        return tables

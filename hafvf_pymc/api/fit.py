@@ -1,7 +1,7 @@
 """`Fit`: a model with its posterior draws, and everything that can be asked of them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any, Literal
 
@@ -193,13 +193,22 @@ class Fit[M: ModelSpec](Answers):
             self, predictive.prior_groups(self.model, kind, draws, task, random_seed)
         )
 
-    def report(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        results: Mapping[str, Any] | None = None,
+        overwrite: bool = False,
+    ) -> None:
         """Write one self-contained HTML page: diagnostics, estimates, checks, LOO and methods.
 
         Parameters
         ----------
         path : str or path
             The file to write.
+        results : dict, optional
+            Questions to answer on the page, as `ask` takes them. By default, those kept in the
+            fit. The means and contrasts of the model's own factors are always there.
         overwrite : bool
             Whether to replace a file that exists.
 
@@ -209,7 +218,7 @@ class Fit[M: ModelSpec](Answers):
         """
         from hafvf_pymc.report import write_report  # Matplotlib is slow to load
 
-        write_report(self, path, overwrite=overwrite)
+        write_report(self, path, results=results, overwrite=overwrite)
 
     def methods(self) -> str:
         """A draft of a paper's methods section, with its references.

@@ -101,6 +101,6 @@ def _fit_each(args: argparse.Namespace) -> dict[str, "Fit"]:
             stack.enter_context(results.occupied(folder))
         for name, model in models.items():
             console.note(f"{name}: {model.headline()}")
-            settings = analyses[name].sampling
-            fits[name] = results.sample(model, settings, folders[name], args.overwrite)
+            settings, asked = analyses[name].sampling, analyses[name].results
+            fits[name] = results.sample(model, settings, folders[name], args.overwrite, asked)
     return fits

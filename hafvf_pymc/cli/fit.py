@@ -30,6 +30,6 @@ def run(args: argparse.Namespace) -> int:
 
     print(model.headline(), end="\n\n", flush=True)
     with results.occupied(folder):
-        fit = results.sample(model, analysis.sampling, folder, args.overwrite)
+        fit = results.sample(model, analysis.sampling, folder, args.overwrite, analysis.results)
         written = results.write_all(fit, folder, args)
     return 0 if written else console.FAILED

@@ -10,6 +10,9 @@ from hafvf_pymc.errors import InputError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("fits", nargs="+", metavar="FIT", help="a saved fit, or its folder")
     options.add_output(parser, "FILE", "for one fit, report.html beside it by default")
+    parser.add_argument(
+        "--results", metavar="FILE", help="an analysis whose [results] to answer on the page"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -22,7 +25,11 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"Cannot write {path}. End its name in .html.")
     fits = saved.load(files)
 
+    from hafvf_pymc.api.analysis import Analysis
     from hafvf_pymc.report import write_report
 
-    write_report(fits if others else fits.popitem()[1], path, overwrite=args.overwrite)
+    asked = None if args.results is None else Analysis.from_toml(args.results).results
+    write_report(
+        fits if others else fits.popitem()[1], path, results=asked, overwrite=args.overwrite
+    )
     console.note(f"Wrote {path}")

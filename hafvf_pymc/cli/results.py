@@ -18,7 +18,17 @@ if TYPE_CHECKING:
     from hafvf_pymc.api.model import Model
 
 FIT, CHECKPOINT, _LOCK = "fit.nc", "checkpoint.npz", ".lock"
-DERIVED = ("summary.csv", "subjects.csv", "diagnostics.txt", "trajectories.csv", "report.html")
+EVENTS = "events"
+DERIVED = (
+    "summary.csv",
+    "subjects.csv",
+    "diagnostics.txt",
+    "subjects_wide.csv",
+    "results.csv",
+    "trajectories.csv",
+    "methods.txt",
+    "report.html",
+)
 
 
 def check_folder(path: str | Path, overwrite: bool) -> Path:
@@ -52,9 +62,15 @@ def occupied(folder: Path | None) -> Iterator[None]:
 
 
 def sample(
-    model: "Model", settings: Mapping[str, Any], folder: Path | None, overwrite: bool
+    model: "Model",
+    settings: Mapping[str, Any],
+    folder: Path | None,
+    overwrite: bool,
+    questions: Mapping[str, Any] | None = None,
 ) -> "Fit":
     """Fit the model and save it. After Ctrl-C, save the draws so far and pass the interrupt on."""
+    from hafvf_pymc.posterior.questions import requests
+
     chosen = (settings.get("method", "nuts"), settings.get("sampler", "auto"))
     own = folder / CHECKPOINT if folder and "checkpoint" not in settings else None
     if own and chosen == ("nuts", "auto"):
@@ -74,6 +90,7 @@ def sample(
         raise KeyboardInterrupt(f"There were no draws to save yet.{onward}") from None
     if folder is not None:
         with uninterrupted():
+            requests.store(fit, questions or {})
             _save(fit, folder, overwrite or resuming)
     if fit.run["interrupted"]:
         size = fit.idata["posterior"].sizes
@@ -101,7 +118,10 @@ def _fit(model: "Model", settings: Mapping[str, Any], replaceable: Path | None) 
 
 def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool = True) -> bool:
     """Write all that derives from a saved fit, and say whether every part succeeded."""
+    from hafvf_pymc.posterior.questions import requests
     from hafvf_pymc.tables.files.export import write_table
+
+    asked = requests.stored(fit)
 
     def summary(path: Path) -> None:
         table = fit.summary()
@@ -111,10 +131,15 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
 
     def diagnostics(path: Path) -> None:
         text = diagnosis(fit, args)
-        with atomic_write(path) as partial:
-            partial.write_text(text + "\n", encoding="utf-8")
+        _write_text(text, path)
         if show:
             print(f"\n{text}\n", flush=True)
+
+    def answers(path: Path) -> None:
+        questions = requests.with_those_of_the_model(fit.model, asked)
+        if questions and fit.run["method"] != "map":
+            tables = {title: question.answer(fit) for title, question in questions.items()}
+            write_table(requests.as_one_table(tables), path)
 
     def report(path: Path) -> None:
         from hafvf_pymc.report import write_report
@@ -125,11 +150,16 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
         summary,
         lambda path: write_table(fit.summary("subject"), path),
         diagnostics,
-        lambda path: write_table(fit.trajectories(), path),
+        lambda path: write_table(fit.subjects(), path),
+        answers,
+        lambda path: write_table(fit.trajectories(keep=asked.get("keep", ())), path),
+        lambda path: _write_text(fit.methods(), path),
         report,
+        lambda path: "events" in asked and fit.events(path, **asked["events"]),
     ]
+    names = (*DERIVED, EVENTS)
     complete = True
-    for name, step in zip(DERIVED, steps, strict=True):
+    for name, step in zip(names, steps, strict=True):
         try:
             step(folder / name)
         except KeyboardInterrupt:
@@ -137,10 +167,15 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
         except Exception as error:  # whatever went wrong, the other parts are still of use
             complete = False
             console.note(f"error: while writing {name}: {type(error).__name__}: {error}")
-    console.note(f"In {folder}: {', '.join(n for n in (FIT, *DERIVED) if (folder / n).exists())}")
+    console.note(f"In {folder}: {', '.join(n for n in (FIT, *names) if (folder / n).exists())}")
     if not complete:
         console.note(f"The fit itself is complete, and hafvf_pymc.load opens {folder / FIT}.")
     return complete
+
+
+def _write_text(text: str, path: Path) -> None:
+    with atomic_write(path) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")
 
 
 def diagnosis(fit: "Fit", args: argparse.Namespace) -> str:
@@ -158,3 +193,6 @@ def _save(fit: "Fit", folder: Path, overwrite: bool) -> None:
     if overwrite:  # an earlier fit's tables must not pass for this one's
         for name in DERIVED:
             (folder / name).unlink(missing_ok=True)
+        for ending in ("tsv", "json"):
+            for path in (folder / EVENTS).glob(f"sub-*/**/func/sub-*_events.{ending}"):
+                path.unlink()

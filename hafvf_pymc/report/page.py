@@ -3,12 +3,14 @@
 import os
 from collections.abc import Mapping
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
 from hafvf_pymc._util.files import atomic_write, check_writable
 from hafvf_pymc._version import __version__
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.posterior.questions import requests
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report import scores
 from hafvf_pymc.report.blocks import Section, attempt
@@ -19,12 +21,26 @@ def write_report(
     fits: Posterior | Mapping[str, Posterior],
     path: str | os.PathLike[str],
     *,
+    results: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write one HTML page that needs no other file and no network.
 
-    Args:
-        fits: a fit, or several by name. Several are compared first, and then described in turn.
+    Parameters
+    ----------
+    fits : Fit or dict of Fit
+        A fit, or several by name. Several are compared first, and then described in turn.
+    path : str or path
+        The file to write.
+    results : dict, optional
+        Questions to answer for each fit, as `Fit.ask` takes them. By default, those kept in it.
+    overwrite : bool
+        Whether to replace a file that exists.
+
+    Examples
+    --------
+    >>> from hafvf_pymc.report import write_report
+    >>> write_report({"first": fit, "second": fit}, "both.html")  # doctest: +SKIP
     """
     named = {"": fits} if isinstance(fits, Posterior) else fits
     if not (
@@ -36,8 +52,13 @@ def write_report(
             "A report takes a Fit, or a dict of them by name. Open saved fits with hv.load."
         )
     check_writable(path, overwrite)
+    asked = {k: requests.stored(fit) if results is None else results for k, fit in named.items()}
+    for each in asked.values():
+        requests.questions(each)
     scored = {name: scores.affordable(fit) for name, fit in named.items()}
-    chapters = [(str(name), sections(fit, scored[name])) for name, fit in named.items()]
+    chapters = [
+        (str(name), sections(fit, scored[name], asked[name])) for name, fit in named.items()
+    ]
     if len(named) > 1:
         overview = [
             Section("Diagnostics", [verdict(fit, str(name)) for name, fit in named.items()]),

@@ -1,7 +1,8 @@
 """The sections about one fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.trials.describe import facts
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.plots.style import Plot
+from hafvf_pymc.posterior.cells import as_names, varies_within_subjects
 from hafvf_pymc.posterior.diagnostics import diagnose, sampling_problems, sampling_report
+from hafvf_pymc.posterior.questions import requests
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.summary import summarise
-from hafvf_pymc.report import correlations, methods, scores
+from hafvf_pymc.report import correlations, methods, results, scores
 from hafvf_pymc.report.blocks import Block, Image, Section, Table, Text, attempt
 
 _PROB = 0.9
@@ -35,15 +38,19 @@ _KINDS = {
 }
 
 
-def sections(fit: Posterior, scored: Posterior) -> list[Section]:
+def sections(fit: Posterior, scored: Posterior, asked: requests.Results) -> list[Section]:
     """`scored` is the fit as LOO should see it."""
+    questions = requests.with_those_of_the_model(fit.model, asked)
+    splits = requests.splits(fit.model, asked)
     parts: dict[str, Callable[[Posterior], Iterator[Block]]] = {
         "Diagnostics": diagnostics,
         "Data": data,
         "Model and priors": model,
-        "Estimates": estimates,
-        "Predictive checks": predictive_checks,
-        "Trajectories": trajectories,
+        "Estimates": partial(estimates, splits=splits),
+        **({"Results": partial(results.answers, asked=questions)} if questions else {}),
+        "Prior sensitivity": results.prior_sensitivity,
+        "Predictive checks": partial(predictive_checks, splits=splits),
+        "Trajectories": partial(trajectories, splits=splits),
         "Leave-one-out score": partial(scores.loo, scored=scored),
         "Methods": methods.blocks,
     }
@@ -86,7 +93,7 @@ def model(fit: Posterior) -> Iterator[Block]:
     yield Table.of(table.loc[:, (table != "").any()])
 
 
-def estimates(fit: Posterior) -> Iterator[Block]:
+def estimates(fit: Posterior, splits: list[Any]) -> Iterator[Block]:
     group = summarise(fit, "group", _PROB)
     note = "Values are in the data's units"
     if fit.run["method"] != "map":
@@ -102,13 +109,14 @@ def estimates(fit: Posterior) -> Iterator[Block]:
     if by_subject or len(fit.model.trials.subjects) > 1:
         if not by_subject and "subject" in (own := summarise(fit, "subject", _PROB)).index.names:
             yield Table.of(own, "Estimates by subject")
-        yield from _figure("Subjects' estimates", plots.estimates, fit)
+        between = [by for by in splits if _between_subjects(fit.model.trials, by)]
+        yield from _figure("Subjects' estimates", plots.estimates, fit, between)
     if not by_subject:
         yield from _figure("How far the data moved each prior", plots.prior_posterior, fit)
     yield from correlations.blocks(fit)
 
 
-def predictive_checks(fit: Posterior) -> Iterator[Block]:
+def predictive_checks(fit: Posterior, splits: list[Any]) -> Iterator[Block]:
     stored = fit.idata.children.get("posterior_predictive")
     stored_kind = None if stored is None else stored.attrs.get("kind", "one_step")
     for kind, (heading, explanation) in _KINDS.items():
@@ -122,10 +130,10 @@ def predictive_checks(fit: Posterior) -> Iterator[Block]:
             )
             continue
         yield Text(explanation)
-        yield from attempt(heading, partial(_checks, fit, kind, kind == stored_kind))
+        yield from attempt(heading, partial(_checks, fit, kind, kind == stored_kind, splits))
 
 
-def _checks(fit: Posterior, kind: str, stored: bool) -> Iterator[Block]:
+def _checks(fit: Posterior, kind: str, stored: bool, splits: list[Any]) -> Iterator[Block]:
     trials, response = fit.model.trials, fit.model.response
     if not stored:
         fit = Posterior(fit.model, fit.idata.copy())  # a report leaves the fit as it was
@@ -136,15 +144,16 @@ def _checks(fit: Posterior, kind: str, stored: bool) -> Iterator[Block]:
         yield Text(f"With only {count} draws, the bands below are too narrow.", "note")
     made = response.fields or (response.variable,)
     target = None if predicted.attrs.get("payoffs") == "new courses" else _target(trials)
-    yield from _figure("Learning curve", partial(plots.learning_curve, target=target), fit)
+    figure = partial(_figure, fit=fit, splits=splits)
+    yield from figure("Learning curve", partial(plots.learning_curve, target=target))
     if target is not None and _has_changes(trials, target):
-        yield from _figure("Around changes", partial(plots.change_curve, target=target), fit)
+        yield from figure("Around changes", partial(plots.change_curve, target=target))
     if "choice" in made:
-        yield from _figure("Staying, by the last outcome", plots.stay_probability, fit)
+        yield from figure("Staying after each outcome", plots.stay_probability)
     if "rt" in made:
-        yield from _figure("Response times", partial(plots.rt_quantiles, target=target), fit)
+        yield from figure("Response times", partial(plots.rt_quantiles, target=target))
     if "report" in made:
-        yield from _figure("Updates against prediction errors", plots.update_curve, fit)
+        yield from figure("Updates against prediction errors", plots.update_curve)
     if kind == "one_step":
         yield from _figure("Calibration", plots.calibration, fit)
 
@@ -177,7 +186,7 @@ def _has_changes(trials: Trials, target: str) -> bool:
     return True
 
 
-def trajectories(fit: Posterior) -> Iterator[Block]:
+def trajectories(fit: Posterior, splits: list[Any]) -> Iterator[Block]:
     trials = fit.model.trials
     yield Text(
         "Beliefs before each trial, and the learner's signals after it. fit.trajectories() gives "
@@ -187,8 +196,24 @@ def trajectories(fit: Posterior) -> Iterator[Block]:
     yield from _figure("The first subject" if trials.subjects[1:] else "Trajectories", first, fit)
     if trials.subjects[1:]:
         everyone = partial(plots.trajectories, draws=10 if len(trials) > _LARGE else 30)
-        yield from _figure("The mean over subjects", everyone, fit)
+        yield from _figure("The mean over subjects", everyone, fit, splits)
 
 
-def _figure(caption: str, plot: Callable[[Posterior], Plot], fit: Posterior) -> list[Block]:
-    return attempt(caption, lambda: [Image.of(plot(fit), caption)])
+def _between_subjects(trials: Trials, by: Any) -> bool:
+    return all(
+        key in trials.table and not varies_within_subjects(trials.table[key], trials.subject)
+        for key in as_names("by", by)
+    )
+
+
+def _figure(
+    caption: str, plot: Callable[..., Plot], fit: Posterior, splits: Sequence[Any] = ()
+) -> Iterator[Block]:
+    """One for each `by` among the splits, or else one of everybody."""
+
+    def image(title: str, by: Any) -> list[Block]:
+        return [Image.of(plot(fit, by=by), title)]
+
+    for by in splits or [None]:
+        title = caption + f", by {' and '.join(as_names('by', by))}" * bool(by)
+        yield from attempt(title, partial(image, title, by))

@@ -28,6 +28,7 @@ class Page(HTMLParser):
 @pytest.fixture
 def page_of(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "_PIXELS_PER_INCH", 30)
+    monkeypatch.setattr("hafvf_pymc.posterior.sensitivity.FEWEST_DRAWS", 40)
 
     def write(fits):
         write_report(fits, tmp_path / "report.html")
