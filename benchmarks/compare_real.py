@@ -52,7 +52,7 @@ def main():
     for name in options.models or names:
         learner = LEARNERS[name].to_dict()
         model = real_fits.analysis_model(analysis, options.data, slice(count), learner=learner)
-        if fit := real_fits.fit_or_load(model, f"{options.study}/{name}", options):
+        if fit := real_fits.fit_or_load(model, f"{options.study}/{name}", options, options.seed):
             fits[name] = fit
     if not fits:
         sys.exit(f"There is no saved fit in {options.results / options.study}.")

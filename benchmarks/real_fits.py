@@ -16,6 +16,7 @@ TABLES = {
     "reversal": "zorowitz2023_reversal/data.csv",
     "fontanesi": "fontanesi2019/data_experiment.csv",
     "foucault": "foucault2024/magnitude.csv",
+    "speekenbrink": "speekenbrink2015/data.csv",
     "two": "zorowitz2023_twostep/data.csv",
 }
 _SAMPLING = ("draws", "tune", "chains", "cores")
@@ -39,8 +40,11 @@ def analysis_model(name: str, data: Path, subjects: slice = slice(None), **chang
     return replace(analysis, subjects={}, **changes).model(trials.select(trials.subjects[subjects]))
 
 
-def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.Fit | None:
-    path = options.results / f"{name}.nc"
+def fit_or_load(
+    model: hv.Model, name: str, options: argparse.Namespace, seed: int
+) -> hv.Fit | None:
+    path = options.results / (f"{name}.nc" if seed == 1 else f"{name}_seed{seed}.nc")
+    checkpoint = path.with_suffix(".npz")
     if path.exists():
         fit = hv.load(path)
         if repr(fit.model) != repr(model):
@@ -51,27 +55,25 @@ def fit_or_load(model: hv.Model, name: str, options: argparse.Namespace) -> hv.F
     print(f"Fitting {name} ...", file=sys.stderr, flush=True)
     settings = {key: value for key in _SAMPLING if (value := getattr(options, key)) is not None}
     with warnings.catch_warnings(action="ignore", category=hv.FitWarning):  # the tables say it
-        fit = model.fit(**settings, random_seed=options.seed)
+        fit = model.fit(**settings, random_seed=seed, checkpoint=checkpoint)
     if fit.run["interrupted"]:
-        fit.save(path.with_suffix(".interrupted.nc"), overwrite=True)
         sys.exit("Interrupted. Run it again to resume with this fit.")
     fit.save(path)
-    print(name, diagnostics(fit), fit.run, file=sys.stderr, flush=True)
+    checkpoint.unlink()
+    print(name, diagnostics(fit), file=sys.stderr, flush=True)
     return fit
 
 
 def diagnostics(fit: hv.Fit) -> dict[str, str]:
     figures = sampling_report(fit)[1]
     return {
-        "draws": f"{fit.run['chains']} × {fit.run['draws']}",
         "CPU min": f"{fit.run['cpu_seconds'] / 60:.1f}",
-        "steps a draw": f"{figures['steps_per_draw']:.0f}",
-        "divergences": f"{figures['divergences']:.0f}",
-        "at max depth": f"{figures['max_depth_hits']:.0f}",
         "group R-hat": f"{figures['group_r_hat']:.3f}",
-        "group ESS": f"{figures['group_ess']:.0f}",
-        "subjects' R-hat ≤ 1.05": f"{figures['subject_share_converged']:.1%}",
-        "meets all": "no" if sampling_problems(fit) else "yes",
+        "bulk ESS": f"{figures['group_ess']:.0f}",
+        "tail ESS": f"{figures['group_ess_tail']:.0f}",
+        "subjects' R-hat": f"{figures['subject_r_hat']:.3f}",
+        "divergences": f"{figures['divergences']:.0f}",
+        "converged": "no" if sampling_problems(fit) else "yes",
     }
 
 

@@ -38,9 +38,9 @@ def target(group, likelihood):
     return Target(group, lambda values, only=(): likelihood(values), lambda _: True)
 
 
-def sample(group, likelihood, seed=1, draws=None, cores=1):
-    sampler = Sampler.start(seed, 4, 200, draws, 0.85)
-    drive(sampler, target(group, likelihood), cores, lambda: None)
+def sample(group, likelihood, seed=1, draws=None, chains=4, tune=200):
+    sampler = Sampler.start(seed, chains, tune, draws, 0.85)
+    drive(sampler, target(group, likelihood), 1, lambda: None)
     return sampler
 
 

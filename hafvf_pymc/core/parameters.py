@@ -51,6 +51,8 @@ class Parameter:
         Pairs of an attribute and a value, which replace these when the outcomes take two values.
     description : str
         Its meaning in a few words, for the table of priors.
+    if_reported : tuple of (str, object)
+        Like `if_binary`, for a learner's parameter when the responses are reported estimates.
 
     Examples
     --------
@@ -72,6 +74,7 @@ class Parameter:
     precision: float = 0.0
     if_binary: tuple[tuple[str, Any], ...] = ()
     description: str = ""
+    if_reported: tuple[tuple[str, Any], ...] = ()
 
     @property
     def link_name(self) -> str:

@@ -22,8 +22,9 @@ ALPHA0 = Parameter(
     "alpha0",
     3.0,
     between=0.5,
-    bounds=(1.6, 200.0),
+    bounds=(1.6, 10.0),
     domain=POSITIVE,
+    if_reported=(("bounds", (1.6, 1000.0)),),
     description="how sure the prior is of the outcomes' variance",
 )
 BETA0 = Parameter(

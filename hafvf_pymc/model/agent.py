@@ -45,7 +45,10 @@ class Agent:
 
     @property
     def learner_parameters(self) -> list[Parameter]:
-        return self.learner.parameters(self.response.reads)
+        parameters = self.learner.parameters(self.response.reads)
+        if self.response.variable != "report":
+            return parameters
+        return [replace(each, **dict(each.if_reported)) for each in parameters]
 
     @property
     def parameters(self) -> list[Parameter]:

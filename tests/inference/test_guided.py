@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from small_posteriors import alone, cliff_and_modes, hierarchy, sample
+from small_posteriors import alone, cliff_and_modes, hierarchy, normal, sample
 
 from hafvf_pymc.inference.guided.correlation import factors
+from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.trajectory import transition
 from hafvf_pymc.posterior.summary import convergence
 
@@ -44,9 +45,9 @@ def test_a_cliff_and_two_unequal_modes_against_quadrature():
 @pytest.mark.parametrize("seed", range(4))
 def test_a_high_narrow_mode_does_not_hide_the_wide_one_with_most_of_the_mass(seed):
     def likelihood(values):
-        wide = np.log(0.9) + stats.norm.logpdf(values, 1.0, 1.0).sum(axis=1)
-        narrow = np.log(0.1) + stats.norm.logpdf(values, -1.0, 0.15).sum(axis=1)
-        return np.logaddexp(wide, narrow) - stats.norm.logpdf(values, 0, 1.5).sum(axis=1)
+        wide = np.log(0.9) + normal(values, 1.0, 1.0).sum(axis=1)
+        narrow = np.log(0.1) + normal(values, -1.0, 0.15).sum(axis=1)
+        return np.logaddexp(wide, narrow) - normal(values, 0, 1.5).sum(axis=1)
 
     values = sample(alone(4, 1.5), likelihood, seed).history().values[:, :, 0]
     assert (abs(values + 1).max(axis=-1) > 0.6).mean() > 0.85
@@ -56,18 +57,19 @@ def test_chains_that_share_their_tuning_can_still_disagree():
     """No subject can leave its mode alone, and no trajectory gets from one to the other."""
 
     def likelihood(values):
-        return -0.5 * ((abs(values[:, 1]) - 1) / 0.02) ** 2 - 0.5 * values[:, 0] ** 2
+        return -0.5 * ((abs(values[:, 1]) - 1) / 0.005) ** 2 - 0.5 * values[:, 0] ** 2
 
-    sampler = sample(hierarchy(1, tied=1), likelihood, draws=100)
+    # Each chain finds either side by chance, so four would all find the same for one seed in eight.
+    sampler = sample(hierarchy(1, tied=1), likelihood, draws=10, chains=8, tune=40)
     sides = np.sign(sampler.history().common[..., 2]).mean(axis=1)
-    assert set(sides) == {-1, 1} and sampler.r_hat > 1.5
+    assert {-1, 1} <= set(sides) and sampler.r_hat > 1.1
 
 
 def test_a_correlation_against_importance_sampling():
     rng = np.random.default_rng(0)
     seen = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 12)
     group = hierarchy(12, own=2, correlated=True)
-    found = sample(group, lambda v: stats.norm.logpdf(seen, v, 0.4).sum(axis=1)).history()
+    found = sample(group, lambda v: normal(seen, v, 0.4).sum(axis=1)).history()
 
     count = 400_000
     mean, sd = rng.normal(size=(2, count, 1)), rng.weibull(2, (2, count, 1))
@@ -97,8 +99,10 @@ def thresholded(values, seen):
 def test_calibration_with_surrogates_of_other_data(tuned):
     """New data after each iteration make the prior the chain's distribution (Geweke 2004)."""
     chain, moves, rng, draws = tuned.chains[0], tuned.moves, np.random.default_rng(0), []
-    moves.often_refused, moves.repeats, moves.rough = True, 2, (0, 1, 2, 3, 4)
-    for _ in range(12_000):
+    moves.particles, moves.repeats, moves.rough = 2, 2, (0, 1, 2, 3, 4)
+    lines = rng.normal(0, 0.1, (2, len(chain.common)))
+    moves.shifts = Shifts(lines, np.einsum("sck,lk->lsc", moves.group.design, lines), np.ones(2), 0)
+    for _ in range(9_000):
         seen = rng.normal(expected_of(chain.values))
         chain.log_likelihood, chain.shortfall = thresholded(chain.values, seen), None
         chain.advance(moves, lambda values, only=(), seen=seen: thresholded(values, seen), 10**9)

@@ -8,14 +8,15 @@ import numpy as np
 
 from hafvf_pymc.inference.guided.exploration import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.group import Group
-from hafvf_pymc.inference.guided.jumps import propose_subjects, redraw_group
+from hafvf_pymc.inference.guided.jumps import plan_steps, propose_subjects, redraw_group
 from hafvf_pymc.inference.guided.packing import Packed, pack
+from hafvf_pymc.inference.guided.shifts import Place, Shifts
 from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, STATISTICS, transition
 
 # A subject's proposals take turns: so many steps on the surrogate, raised to this power.
-_PROPOSALS = ((100, 1.0), (40, 0.5), (3, 0.0), (80, 0.75), (10, 0.25))
+_PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
 _ROUGH_TURNS = 3
-_STEPS_BETWEEN = 30  # of each subject on its surrogate, between two trajectories
+_STEPS_BETWEEN = 40  # of each subject on its surrogate: between trajectories, or from a hub
 _SHARPNESS = 3.0  # of the chance of being pinned, as the surrogate's shortfall passes its cap
 
 DRAW_STATISTICS = (*STATISTICS, "step_size", "accepted", "pinned", "subjects_accepted")
@@ -36,7 +37,8 @@ class Moves:
     step: float
     rough: tuple[int, ...] = ()  # subjects who get more turns
     repeats: int = 1  # NUTS trajectories in one proposal
-    often_refused: bool = False  # whether the tied values need a proposal of their own
+    particles: int = 1  # of each subject, by which a proposal is judged
+    shifts: Shifts | None = None
     scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
 
     @cached_property
@@ -46,6 +48,11 @@ class Moves:
     @cached_property
     def is_tied(self) -> np.ndarray:
         return self.group.is_tied
+
+    def surrogate(
+        self, common: np.ndarray, values: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return propose_subjects(self.packed, common, values, np.empty((0, 3)), 1.0, rng)[2]
 
     def trajectory(
         self, common: np.ndarray, values: np.ndarray, pinned: np.ndarray, rng: np.random.Generator
@@ -87,15 +94,18 @@ class Chain:
 
     def advance(self, moves: Moves, likelihood: LogLikelihood, thin: int) -> None:
         if self.shortfall is None:
-            here = propose_subjects(moves.packed, self.common, self.values, 0, 1.0, self.rng)
-            self.shortfall = self.log_likelihood - here[2]
+            here = moves.surrogate(self.common, self.values, self.rng)
+            self.shortfall = self.log_likelihood - here
         with np.errstate(invalid="ignore", divide="ignore"):
             statistics = self._move_together(moves, likelihood)
             share = self._move_subjects(moves, likelihood, self.iteration)
             for turn in range(_ROUGH_TURNS * bool(moves.rough)):
                 self._move_subjects(moves, likelihood, self.iteration + turn + 1, moves.rough)
-            if moves.often_refused and moves.is_tied.any() and self.iteration % 3 == 0:
-                self._move_together(moves, likelihood, pin_all=True)
+            if shifts := moves.shifts:
+                due = np.floor(shifts.rates + self.rng.random(len(shifts.rates))).astype(int)
+                for line in self.rng.permutation(np.repeat(np.arange(len(due)), due)):
+                    place = shifts.propose(line, (self.common, self.values), self.rng)
+                    self._shift(moves, likelihood, place)
         if moves.scouting is not None:
             self._scout(moves, likelihood)
         self.iteration += 1
@@ -127,40 +137,59 @@ class Chain:
         values[:, moves.group.n_own :] += self.rng.normal(0, moves.scouting)
         self._evaluate(likelihood, values, self.log_likelihood)
 
-    def _move_together(
-        self, moves: Moves, likelihood: LogLikelihood, pin_all: bool = False
-    ) -> np.ndarray:
+    def _shift(self, moves: Moves, likelihood: LogLikelihood, place: Place) -> None:
+        (common, values), log_prior = place, moves.group.log_prior
+        surrogate = moves.surrogate(common, values, self.rng)
+        found = self._evaluate(likelihood, values, surrogate)
+        ratio = log_prior(common, values) - log_prior(self.common, self.values)
+        if ratio + (found - self.log_likelihood).sum() > -self.rng.exponential():
+            self.common, self.values = common, values
+            self.log_likelihood, self.shortfall = found, found - surrogate
+
+    def _move_together(self, moves: Moves, likelihood: LogLikelihood) -> np.ndarray:
         """NUTS on the surrogates, accepted or refused as a whole.
 
         One subject on a peak that its surrogate lacks would refuse every such move. So it is
         pinned, by a chance that depends on its shortfall and therefore enters the ratio.
+
+        Each other subject's error enters too. To average those out, NUTS can move a hub for each
+        subject, which is judged by several particles that each walk away from it on the surrogate.
         """
-
-        def log_weight(shortfall: np.ndarray) -> float:
-            to_move = log_chance_to_move(shortfall - caps)
-            return float((shortfall + np.where(pinned, np.log(-np.expm1(to_move)), to_move)).sum())
-
         assert self.shortfall is not None
-        caps = -np.inf if pin_all else moves.caps
-        to_move = log_chance_to_move(self.shortfall - caps)
-        pinned = to_move < -self.rng.exponential(size=len(to_move))
-        common, values, surrogate, statistics, *_ = moves.trajectory(
-            self.common, self.values, pinned, self.rng
-        )
+        rng, (count, _) = self.rng, self.values.shape
+        pinned = log_chance_to_move(self.shortfall - moves.caps) < -rng.exponential(size=count)
+        # One plan for all particles makes them exchangeable.
+        plans = plan_steps(_STEPS_BETWEEN * (moves.particles > 1), rng)
+
+        def walk(common: np.ndarray, values: np.ndarray, plans: np.ndarray) -> np.ndarray:
+            walked = propose_subjects(moves.packed, common, values, plans, 1.0, rng)[0]
+            return np.where(pinned[:, None], values, walked)
+
+        def particle(common: np.ndarray, hub: np.ndarray) -> np.ndarray:
+            values = walk(common, hub, plans)
+            surrogate = moves.surrogate(common, values, rng)
+            found = self._evaluate(likelihood, values, surrogate)
+            return np.column_stack([values, found, found - surrogate])
+
+        def log_weights(particles: np.ndarray) -> np.ndarray:
+            to_move = log_chance_to_move(particles[..., -1] - moves.caps)
+            return particles[..., -1] + np.where(pinned, np.log(-np.expm1(to_move)), to_move)
+
+        common, hub = self.common, walk(self.common, self.values, plans)
+        present = np.column_stack([self.values, self.log_likelihood, self.shortfall])
+        kept = np.array([present, *(particle(common, hub) for _ in range(moves.particles - 1))])
         # A sequence that reads the same backwards is reversible too.
-        for _ in range(0 if pin_all else moves.repeats - 1):
-            jumped = propose_subjects(moves.packed, common, values, _STEPS_BETWEEN, 1.0, self.rng)[
-                0
-            ]
-            values = np.where(pinned[:, None], values, jumped)
-            common, values, surrogate, statistics, *_ = moves.trajectory(
-                common, values, pinned, self.rng
-            )
-        found = self._evaluate(likelihood, values, surrogate)
-        ratio = log_weight(found - surrogate) - log_weight(self.shortfall)
-        if accepted := ratio > -self.rng.exponential():
-            self.common, self.values = common, values
-            self.log_likelihood, self.shortfall = found, found - surrogate
+        for repeat in range(moves.repeats):
+            hub = walk(common, hub, plan_steps(_STEPS_BETWEEN, rng)) if repeat else hub
+            common, hub, _, statistics, *_ = moves.trajectory(common, hub, pinned, rng)
+        new = np.array([particle(common, hub) for _ in range(moves.particles)])
+        before, after = (np.logaddexp.reduce(log_weights(each)).sum() for each in (kept, new))
+        if accepted := after - before > -rng.exponential():
+            self.common, kept = common, new
+        picks = (log_weights(kept) + rng.gumbel(size=kept.shape[:2])).argmax(axis=0)
+        picked = kept[picks, np.arange(count)]
+        self.values = picked[:, :-2].copy()
+        self.log_likelihood, self.shortfall = picked[:, -2], picked[:, -1]
         return np.append(statistics, [moves.step, float(accepted), float(pinned.sum())])
 
     def _move_subjects(
@@ -171,7 +200,7 @@ class Chain:
         steps, power = _PROPOSALS[turn % len(_PROPOSALS)]
         packed, rng = moves.packed, self.rng
         values, ratio, surrogate = propose_subjects(
-            packed, self.common, self.values, steps, power, rng
+            packed, self.common, self.values, plan_steps(steps, rng), power, rng
         )
         found = self._evaluate(likelihood, values, surrogate, only)
         accepted = found - self.log_likelihood + ratio > -rng.exponential(size=len(found))

@@ -18,10 +18,11 @@ from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.sampler import Sampler
+from hafvf_pymc.inference.guided.shifts import Shifts
 
 FORMAT = 1
 SECONDS = 60.0  # between two saves
-_RECORDS = {each.__name__: each for each in (Sampler, Chain, Exploration, Examples, Moves, Group)}
+_RECORDS = {each.__name__: each for each in (Sampler, Chain, Exploration, Examples, Moves, Shifts, Group)}
 
 
 class Checkpoint:

@@ -57,6 +57,18 @@ class Group:
         log_sd = self.spread @ common + self.spread_offset
         return scaled_precision(self.pairs, common, log_sd)[0]
 
+    def log_prior(self, common: np.ndarray, values: np.ndarray) -> float:
+        """Up to a constant."""
+        gaps, distance = (values - self.means(common))[:, : self.n_own], common - self.centre
+        log_sd = self.spread @ common + self.spread_offset
+        precision, volume = scaled_precision(self.pairs, common, log_sd)
+        of_common = np.select(
+            [self.is_spread, self.is_correlation],
+            [2 * distance - np.exp(2 * distance), -np.log(np.cosh(common)) / self.width**2],
+            -0.5 * (distance / self.width) ** 2,
+        )
+        return float(of_common.sum() - 0.5 * (gaps @ precision * gaps).sum() - len(gaps) * volume)
+
     def marginal_sd(self) -> np.ndarray:
         """Each value's sd under the prior, (subject, column), with the group unknown."""
         variance = self.design**2 @ self.width**2

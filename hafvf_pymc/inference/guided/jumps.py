@@ -101,12 +101,19 @@ def _propose(
     return ratio + 0.5 * dot(z, z, d)
 
 
+def plan_steps(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Subjects are accepted one by one, so the steps must be reversible given all that they share.
+    They are if their plans read the same backwards."""
+    half = rng.random(((count + 1) // 2, 3))
+    return np.concatenate([half, half[: count // 2][::-1]])
+
+
 @entry_point
 def propose_subjects(
     packed: Packed,
     common: np.ndarray,
     values: np.ndarray,
-    steps: int,
+    plans: np.ndarray,
     power: float,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,7 +121,8 @@ def propose_subjects(
     and the surrogate there.
 
     They are the end of some Metropolis steps on the prior times a power of the surrogate. The
-    lower the power, the further they can go where the surrogate is wrong.
+    lower the power, the further they can go where the surrogate is wrong. At a power of 0 every
+    step is taken, so the surrogate has no say at all.
     """
     (count, n), d, rows = values.shape, len(packed.spread), packed.rows
     memory, lanes, blocks = workspace(packed), to_lanes(values), len(packed.cells)
@@ -125,29 +133,26 @@ def propose_subjects(
     )
     new, threshold = after(given.rest, 2 * n), after(given.rest, 3 * n)
     scratch = after(threshold, 1)
-    # Subjects are accepted one by one, so the steps must be reversible given all that they share.
-    # They are if the plans read the same backwards.
-    plans = np.empty((steps, 3))
-    for step in range((steps + 1) // 2):
-        for i in range(3):
-            plans[step, i] = plans[steps - 1 - step, i] = rng.random()
     for block in range(blocks):
         x = after(aligned_cells(lanes), block * n)
         own = open_block(packed, block, given, x)[0]
         copy(x, new, n)
         prior = _log_prior(given, d, x, scratch)
         first = value = network(packed.shape, own, x, None, scratch)
-        for step in range(steps):
-            ratio = _propose(rows, own, given, d, x, new, plans[step], rng)
+        owed = spread(0.0)
+        for plan in plans:
+            ratio = _propose(rows, own, given, d, x, new, plan, rng)
             new_prior = _log_prior(given, d, new, scratch)
             new_value = network(packed.shape, own, new, None, scratch)
             for lane in range(WIDTH):
                 numbers(threshold)[lane] = -rng.standard_exponential()
+            if power == 0:
+                owed, threshold[0] = owed + ratio + new_prior - prior, spread(-np.inf)
             taken = ratio + new_prior - prior + power * (new_value - value) > threshold[0]
             for j in range(d):
                 x[j] = where(taken, new[j], x[j])
             value, prior = where(taken, new_value, value), where(taken, new_prior, prior)
-        aligned_cells(ratios)[block] = power * (first - value)
+        aligned_cells(ratios)[block] = owed + power * (first - value)
         aligned_cells(surrogate)[block] = value
     memory[0] = 0.0  # Numba would free it while its cells are in use
     return from_lanes(lanes, count, n), ratios[:count], surrogate[:count]

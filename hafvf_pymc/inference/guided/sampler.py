@@ -12,11 +12,13 @@ from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Moves
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape, train
 from hafvf_pymc.inference.guided.tuning import tune_moves
 from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE, GROUP_ESS, GROUP_RHAT
@@ -26,9 +28,10 @@ FEWEST_DRAWS, MOST_DRAWS = 400, 2000
 MOST_THINNING = 16
 _FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
 _MOST_TUNING = 20  # times `tune`
-_PARTICLES = 32
+_EXPLORERS = 32
 _EXAMPLES_PER_WEIGHT = 16
 _MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
+_BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
 _STRETCH = 200  # iterations between two harvests of examples
 _WORTH_LENGTHENING = 4.0  # a round that needs to grow more than so many times is tuning
 _CAREFUL_ACCEPTS = (0.95, 0.99)
@@ -65,8 +68,9 @@ class Sampler:
     thin: int = 1
     final: bool = False  # whether this round is the last, come what may
     r_hat: float = math.nan
-    accepted: float = 0.0  # share of NUTS's proposals
     repeats: int = 1
+    particles: int = 1
+    speeds: np.ndarray | None = None  # effective draws an iteration, without shifts
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     resumptions: int = 0
@@ -142,7 +146,7 @@ class Sampler:
     def _explore(self, target: Target, index: int) -> bool:
         group, likelihood, rng = target.group, target.likelihood, self.rngs[index]
         if (exploration := self.explorations[index]) is None:
-            self.explorations[index] = Exploration.start(group, likelihood, _PARTICLES, rng)
+            self.explorations[index] = Exploration.start(group, likelihood, _EXPLORERS, rng)
             return True
         if exploration.stages_left:
             exploration.advance(group, likelihood, rng)
@@ -210,8 +214,11 @@ class Sampler:
             self.target_accept,
             self.rngs[-1],
         )
-        self.moves.repeats = self.repeats
-        self.moves.often_refused = self.accepted < 0.3
+        self.moves.repeats, self.moves.particles = self.repeats, self.particles
+        if self.speeds is not None:
+            self.moves.shifts = Shifts.tuned(
+                target.group, later[:3], self.speeds, target.likelihood, self.rngs[-1]
+            )
         for chain in self.chains:
             chain.restart_count()
         if self.round < len(_FIRST_ROUNDS):
@@ -273,11 +280,21 @@ class Sampler:
 
     def _tune_again(self, history: Draw) -> None:
         means = dict(zip(DRAW_STATISTICS, history.statistics.mean(axis=(0, 1)), strict=True))
-        self.accepted = float(means["accepted"])
+        assert self.moves is not None
+        if history.common.size:
+            effective = convergence(history.common.transpose(2, 0, 1), tail=False)["ess_bulk"]
+            # Chains that never move still count for about one draw each.
+            beyond = np.maximum(effective.fillna(0).to_numpy() / len(self.chains) - 1.2, 0.2)
+            speeds = beyond / self.look
+            gained = self.moves.shifts.gained if self.moves.shifts else 0
+            self.speeds = np.maximum(speeds - gained, speeds / 4)
         if self.round >= len(_FIRST_ROUNDS) - 1:
             # If even accepted proposals are far from independent, they should go further.
-            wanted = self.repeats * self._autocorrelation * self.accepted / 2
+            wanted = self.repeats * self._autocorrelation * means["accepted"] / 2
             self.repeats = max(round(min(wanted, _MOST_LEAPFROGS / means["n_steps"])), 1)
+            # The log of the ratio is about normal, with a variance that the particles divide.
+            variance = (2 * special.ndtri(max(means["accepted"], 0.01) / 2)) ** 2 * self.particles
+            self.particles = int(np.clip(round(variance / _BEST_VARIANCE), 1, _MOST_PARTICLES))
         self.round, self.tuned, self.thin = self.round + 1, self.tuned + self.look, 1
         self.final = self.round >= len(_FIRST_ROUNDS) and self.tuned >= _MOST_TUNING * self.tune
         self._start_learning(history)

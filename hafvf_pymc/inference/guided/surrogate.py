@@ -11,6 +11,7 @@ from scipy import linalg
 
 _DEPTH = 4.0  # nats below the chains' usual log-likelihood at which a point's weight has halved
 _FLOOR = 25.0  # nats below it, from where on a point need only be predicted to be as low
+_ORDINARY_ERROR = 0.5  # larger ones count linearly, or a few cliffs would bend all the rest
 _DECAY = 0.5  # the penalty on the weights, in mean squared errors
 _LEAST_GAIN = 0.004  # of the loss, for a step to count as progress
 
@@ -156,7 +157,8 @@ def _descend(
 ) -> np.ndarray:
     def errors(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         error = np.where((target <= -_FLOOR) & (value < target), 0, target - value)
-        return error, relevance(np.maximum(target, value)) * (error != 0)
+        robust = (error != 0) / np.hypot(1, error / _ORDINARY_ERROR)
+        return error, relevance(np.maximum(target, value)) * robust
 
     total = relevance(target).sum()
     now, damping, stalled = _Pass(shape, weights, inputs), 1e-3 * total, 0

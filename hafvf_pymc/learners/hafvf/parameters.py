@@ -10,12 +10,12 @@ PHI0_MODE = Parameter(
 PHI0_WEIGHT = Parameter(
     "phi0_weight",
     8.0,
-    width=0.6,
-    between=0.25,
-    bounds=(0.1, 1000.0),
+    between=0.5,
+    bounds=(2.0, 1000.0),
     log=True,
     domain=(0.0, math.inf),
-    if_binary=(("median", 15.0),),
+    if_binary=(("median", 15.0), ("bounds", (0.5, 1000.0))),
+    if_reported=(("bounds", (0.5, 1000.0)),),
     description="how firmly that share is expected",
 )
 PSI0 = [

@@ -1,0 +1,48 @@
+"""The default sampler serves every kind of model, and agrees with NUTS where that works."""
+
+import numpy as np
+import pytest
+
+import hafvf_pymc as hv
+from hafvf_pymc.posterior.summary import convergence, reported_draws
+
+pytestmark = [
+    pytest.mark.xdist_group("delta"),
+    pytest.mark.filterwarnings("ignore::hafvf_pymc.FitWarning"),
+]
+
+
+def assert_same_posterior(model):
+    """Every reported value has the same quartiles, within Monte Carlo error."""
+    ours, theirs = (
+        reported_draws(model, model.fit(**settings, random_seed=1, progressbar=False).posterior)[1]
+        for settings in ({}, {"sampler": "nutpie", "draws": 1000})
+    )
+    for share in (0.25, 0.5, 0.75):
+        edge = np.quantile(theirs, share, axis=(1, 2), keepdims=True)
+        below = [(draws < edge).astype(float) for draws in (ours, theirs)]
+        errors = sum(share * (1 - share) / convergence(each)["ess_bulk"] for each in below) ** 0.5
+        assert errors.max() < 0.04
+        assert (abs(below[0].mean(axis=(1, 2)) - share) < 4 * errors).all()
+
+
+def test_a_smooth_study_against_nuts(study_trials):
+    assert_same_posterior(hv.Model(study_trials, hv.RescorlaWagner()))
+
+
+def test_effects_poolings_and_distributions_against_nuts(study_trials):
+    priors = {
+        "stickiness": "independent",
+        "learning_rate": hv.Prior(distribution={"name": "Beta", "alpha": 2, "beta": 3}),
+        "lapse": 0.02,
+    }
+    effects = ["learning_rate ~ group", "inverse_temperature ~ half"]
+    assert_same_posterior(
+        hv.Model(study_trials, hv.RescorlaWagner(), priors=priors, effects=effects)
+    )
+
+
+def test_one_subject_converges(study_trials):
+    model = hv.Model(study_trials.select(study_trials.subjects[:1]), hv.RescorlaWagner())
+    diagnosis = model.fit(random_seed=1, progressbar=False).diagnose()
+    assert diagnosis.ok and "moves of single subjects" in str(diagnosis)
