@@ -22,7 +22,9 @@ from hafvf_pymc.inference.guided.shifts import Shifts
 
 FORMAT = 1
 SECONDS = 60.0  # between two saves
-_RECORDS = {each.__name__: each for each in (Sampler, Chain, Exploration, Examples, Moves, Shifts, Group)}
+_RECORDS = {
+    each.__name__: each for each in (Sampler, Chain, Exploration, Examples, Moves, Shifts, Group)
+}
 
 
 class Checkpoint:
