@@ -25,6 +25,8 @@ DERIVED = (
     "diagnostics.txt",
     "subjects_wide.csv",
     "results.csv",
+    "correlations.csv",
+    "reliability.csv",
     "trajectories.csv",
     "methods.txt",
     "report.html",
@@ -121,7 +123,8 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
     from hafvf_pymc.posterior.questions import requests
     from hafvf_pymc.tables.files.export import write_table
 
-    asked = requests.stored(fit)
+    asked, joint = requests.stored(fit), fit.model.hierarchy.correlations
+    retested = joint and fit.model.hierarchy.sessions and fit.run["method"] != "map"
 
     def summary(path: Path) -> None:
         table = fit.summary()
@@ -152,6 +155,8 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
         diagnostics,
         lambda path: write_table(fit.subjects(), path),
         answers,
+        lambda path: joint and write_table(fit.correlations(), path),
+        lambda path: retested and write_table(fit.reliability(), path),
         lambda path: write_table(fit.trajectories(keep=asked.get("keep", ())), path),
         lambda path: _write_text(fit.methods(), path),
         report,

@@ -124,6 +124,12 @@ class Correlations:
         matrices[:, first, second] = matrices[:, second, first] = values
         return matrices
 
+    def sd_of_average(self, draws: xr.Dataset, quantity: str, sds: np.ndarray) -> np.ndarray:
+        """That of subjects' averages over sessions whose own sds are (sample, session)."""
+        own = [index for index, each in enumerate(self.members) if each.quantity == quantity]
+        matrices = self.matrices(draws)[:, own][..., own]
+        return np.sqrt(np.einsum("ns,nst,nt->n", sds, matrices, sds)) / len(own)
+
     def roots(self, draws: xr.Dataset) -> np.ndarray:
         """The Cholesky factors of `matrices`."""
         size, (first, second) = len(self.members), self.pairs

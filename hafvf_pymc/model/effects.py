@@ -61,6 +61,8 @@ class Design:
     n_random: int  # how many of the terms within subjects have a random slope
     uncentred: bool = False  # whether it has interactions that were formed before centring
     doubts: tuple[str, ...] = ()  # about cells that look like slips
+    # The random slopes that got a mean for each session, and "" if the parameter itself did.
+    by_session: tuple[str, ...] = ()
 
     @property
     def within_terms(self) -> tuple[str, ...]:
@@ -85,6 +87,7 @@ class Design:
         owner = subject * count + visits.session if visits else subject
         present, first, member = np.unique(owner, return_index=True, return_inverse=True)
         rows, covariates = _Rows(first, member), Covariates(frame, strict=centre_first)
+        by_session: tuple[str, ...] = ()
         try:
             parsed = parse_terms(terms) if terms else []
             found = products(parsed, covariates) if parsed else []
@@ -94,8 +97,9 @@ class Design:
                 _check_columns(columns)
             if visits and visits.own_means:
                 slopes = [each for each, made in zip(found, columns, strict=True) if made.random]
-                for added in _by_session(visits, slopes, rows):
-                    columns += [] if _collinear([*columns, *added]) else added
+                for label, added in _by_session(visits, slopes, rows):
+                    if not _collinear([*columns, *added]):
+                        columns, by_session = columns + added, (*by_session, label)
         except InputError as error:
             shown = terms if len(terms) < 200 else f"{terms[:200]}..."
             raise InputError(f"{name} ~ {shown}: {error}") from None
@@ -116,6 +120,7 @@ class Design:
             n_random=sum(column.random for column in columns),
             uncentred=not centre_first and any(len(each.parts) > 1 for each in found),
             doubts=tuple(dict.fromkeys(covariates.doubts)),
+            by_session=by_session,
         )
 
 
@@ -157,7 +162,9 @@ def _column(
     return _Column(product.label, (values - centre) / scale, scale, within, within and not across)
 
 
-def _by_session(visits: Visits, slopes: list[Product], rows: _Rows) -> Iterator[list[_Column]]:
+def _by_session(
+    visits: Visits, slopes: list[Product], rows: _Rows
+) -> Iterator[tuple[str, list[_Column]]]:
     """The columns by which sessions differ in the parameter's mean, then in each slope's."""
     column, labels = visits.sessions.column, visits.sessions.labels
     later = [
@@ -166,7 +173,8 @@ def _by_session(visits: Visits, slopes: list[Product], rows: _Rows) -> Iterator[
     ]
     for base in (Product((), 1), *slopes):
         crossed = [Product((*base.parts, part), base.multiplier) for part in later]
-        yield [_column(each, rows, set(), True)._replace(random=False) for each in crossed]
+        columns = [_column(each, rows, set(), True)._replace(random=False) for each in crossed]
+        yield base.label, columns
 
 
 def _with_missed_sessions(between: np.ndarray, present: np.ndarray, count: int) -> np.ndarray:

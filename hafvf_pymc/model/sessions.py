@@ -12,7 +12,7 @@ from hafvf_pymc.core.places import place
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 
-_MOST_SESSIONS = 12
+_MOST_SESSIONS = 8
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from hafvf_pymc._util.threads import exclusive, ignoring
 from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.model.graph import pymc_model
+from hafvf_pymc.model.names import CORRELATION, CORRELATION_RAW
 from hafvf_pymc.model.replay import as_samples, log_likelihood
 from hafvf_pymc.model.tier import Tier
 from hafvf_pymc.posterior.record import Posterior
@@ -31,6 +32,7 @@ def prior_sensitivity(fit: Posterior, parameters: list[str], draws: int) -> pd.D
     """`parameters` are those whose priors are scaled; all, if none is named."""
     model, posterior = fit.model, fit.posterior
     sampled = [name for name, tier in model.hierarchy.items() if tier.parameter.sampled]
+    sampled += [CORRELATION] * bool(model.hierarchy.correlations)
     for name in parameters:
         if name not in sampled:
             raise unknown("sampled parameter", name, sampled)
@@ -76,7 +78,12 @@ def prior_sensitivity(fit: Posterior, parameters: list[str], draws: int) -> pd.D
 def _log_prior(fit: Posterior, samples: xr.Dataset, parameters: list[str]) -> np.ndarray:
     """Of the top level only: the subjects' distribution is part of the model, not a prior."""
     built, total = pymc_model(fit.model), np.zeros(samples.sizes["sample"])
-    for tier in (fit.model.hierarchy[name] for name in parameters):
+    joint = fit.model.hierarchy.correlations
+    if CORRELATION in parameters and joint:
+        # On Fisher's z scale. Over matrices LKJ(1) is flat, which would hide its pull to zero.
+        raw = samples[CORRELATION_RAW].transpose("sample", ...).to_numpy()
+        total += np.log(raw * (1 - raw)) @ joint.partial_shapes
+    for tier in (tier for name, tier in fit.model.hierarchy.items() if name in parameters):
         names = tier.names
         top = names.raw if tier.parameter.pooling == "independent" else names.loc
         top = names.natural_raw if tier.parameter.distribution else top
@@ -92,13 +99,17 @@ def prior_shares(fit: Posterior) -> dict[str, float]:
     """The share of each prior that lies below the posterior median, by the name in a summary."""
     medians = fit.posterior.median(("chain", "draw"))
     tiers = (tier for tier in fit.model.hierarchy.values() if tier.parameter.sampled)
-    return {name: float(share) for tier in tiers for name, share in _shares(fit, tier, medians)}
+    shares = {name: float(share) for tier in tiers for name, share in _shares(fit, tier, medians)}
+    if joint := fit.model.hierarchy.correlations:
+        below = stats.beta.cdf(medians[CORRELATION], *[joint.marginal_shapes] * 2, -1, 2)
+        shares |= {f"{CORRELATION}[{k}]": v for k, v in zip(joint.pair_labels, below, strict=True)}
+    return shares
 
 
 def _shares(fit: Posterior, tier: Tier, medians: xr.Dataset) -> Iterator[tuple[str, float]]:
     parameter, names = tier.parameter, tier.names
     label = names.group if names.group in medians else tier.name
-    if names.loc in medians or len(fit.model.trials.subjects) == 1:
+    if names.loc in medians or tier.shape == (1,):
         if parameter.distribution:
             with exclusive():
                 prior = pymc_model(fit.model)[names.natural_raw]
@@ -110,17 +121,14 @@ def _shares(fit: Posterior, tier: Tier, medians: xr.Dataset) -> Iterator[tuple[s
                 label,
                 stats.norm.cdf(link, parameter.to_link(parameter.median), parameter.top_width),
             )
-    if names.sd in medians and not medians[names.sd].ndim:
-        yield names.sd, stats.weibull_min.cdf(medians[names.sd].item(), 2, scale=parameter.between)
+    for name, scale in {names.sd: parameter.between, names.slope_sd: parameter.between / 2}.items():
+        for index in np.ndindex(medians[name].shape) if name in medians else ():
+            sd = medians[name][index]
+            place = "".join(f"[{sd[dim].item()}]" for dim in medians[name].dims)
+            yield name + place, stats.weibull_min.cdf(sd.item(), 2, scale=scale)
     if tier.design is not None:
         for term, size in zip(tier.design.terms, medians[names.effect_raw].data, strict=True):
             yield f"{names.effect}[{term}]", stats.norm.cdf(size / parameter.effect)
-        spreads = medians[names.slope_sd].data if tier.n_random and not tier.sessions else ()
-        for term, sd in zip(tier.design.within_terms, spreads, strict=False):
-            yield (
-                f"{names.slope_sd}[{term}]",
-                stats.weibull_min.cdf(sd, 2, scale=parameter.between / 2),
-            )
 
 
 def _in_conflict(share: Any) -> Any:

@@ -11,6 +11,7 @@ import hafvf_pymc as hv
 from hafvf_pymc.cli import build_parser, options
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
+from hafvf_pymc.posterior.questions.evidence import Evidence
 from hafvf_pymc.posterior.separate_sessions import separate_estimates
 from hafvf_pymc.report import correlations as in_report
 
@@ -86,6 +87,30 @@ def test_a_slope_has_a_reliability_for_each_pair_of_three_sessions(study):
         assert found.loc[label, "icc"] == pytest.approx(icc_by_anova(slopes[:, pair]), abs=0.04)
 
 
+def test_means_and_contrasts_are_those_of_the_subjects_in_each_cell(trials):
+    formulas = ["learning_rate ~ group", "stickiness ~ odd", "lapse ~ day"]
+    priors = {"inverse_temperature": 6.0}
+    model = hv.Model(trials, RULE, priors=priors, effects=formulas, sessions="day")
+    draws = draw_prior(model, 6, 0)
+    fit, table = fit_from_draws(model, draws), trials.table
+    everyone = {k: np.zeros(draws[k].shape) for k in model.hierarchy.correlations.parts}
+    typical = model.hierarchy.entries(model.hierarchy.subjects_at(draws, everyone))
+    typical["learning_rate"] = typical["learning_rate"][:, trials.track]
+    for name, by in [("learning_rate", "group"), ("stickiness", "odd"), ("lapse", None)]:
+        columns = ["day", by] if by else ["day"]
+        cells = pd.DataFrame(typical[name].T).groupby([table[k].to_numpy() for k in columns]).mean()
+        assert_allclose(fit.means(name, by=columns)["median"], cells.median(axis=1))
+    change = fit.contrast("learning_rate", by="day", link=True)["median"].item()
+    assert change == pytest.approx(np.median(draws["learning_rate_effect"][:, 1]))
+
+
+def test_a_measure_is_related_to_the_average_over_sessions(known):
+    """These subjects were drawn from their group, so their evidence must come out flat."""
+    evidence = Evidence.of(known, "learning_rate")
+    sds = np.array([0.5, 0.6, 0.8, 0.9])
+    assert np.ptp(evidence.log_likelihood(np.zeros((4, 8)), sds) / 8) < 0.05
+
+
 def test_a_fit_simulates_each_session_with_its_correlation(known):
     task = hv.tasks.Reversal(blocks=(10,))
     table = hv.simulate(task, fit=known, subjects=600, trials=2, random_seed=1)
@@ -106,10 +131,10 @@ def test_it_all_survives_saving_and_reaches_the_report(trials, tmp_path):
     row = loaded.correlations().loc["learning_rate[2]"].loc["stickiness[1]"]
     draws = fit.posterior["correlation"].sel(correlation_pair="learning_rate[2], stickiness[1]")
     assert row["mean"] == pytest.approx(draws.mean()) and row["p_direction"] >= 0.5
-    assert "the data say little about" in repr(loaded.diagnose()).split("correlations")[0]
+    assert "the data say little about 6 of 6 correlations" in repr(loaded.diagnose())
     tables = [block for block in in_report.blocks(loaded) if block.kind == "table"]
     assert [len(table.rows) for table in tables] == [6, 2]
-    assert "LKJ prior of shape 2" in " ".join(in_report.methods(loaded))
+    assert "LKJ prior of shape 2" in loaded.methods()
 
 
 def test_an_analysis_file_and_flags_set_them(trials, tmp_path):

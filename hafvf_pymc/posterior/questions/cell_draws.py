@@ -21,7 +21,7 @@ from hafvf_pymc.posterior.cells import (
     varies_within_subjects,
 )
 from hafvf_pymc.posterior.questions import evidence
-from hafvf_pymc.posterior.questions.formula_means import Formula, refuse_sessions
+from hafvf_pymc.posterior.questions.formula_means import Formula
 from hafvf_pymc.posterior.record import Posterior
 
 _FEWEST_SUBJECTS = 3  # in a cell, to say anything of how subjects differ
@@ -51,8 +51,8 @@ def _of_parameter(fit: Posterior, name: str, by: Levels) -> CellDraws:
     model, tier = fit.model, fit.model.hierarchy[name]
     if not tier.parameter.sampled:
         raise InputError(f"{name} is fixed. Free it with priors={{{name!r}: 'hierarchical'}}.")
-    refuse_sessions(model)
-    if "subject" in by:
+    alone = len(model.trials.subjects) == 1 and tier.parameter.pooling == "independent"
+    if "subject" in by or (alone and tier.sessions):
         raise InputError("For each subject's own parameters, use fit.subjects().")
     formula, samples = Formula.of(model, name), fit.samples()
     frame, subject, n = formula.frame, formula.subject, len(model.trials.subjects)

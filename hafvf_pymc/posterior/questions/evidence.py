@@ -4,6 +4,7 @@ A subject's draws follow their likelihood times the group that the other subject
 by the latter leaves the likelihood, on which a new model of the group can be fitted in a second.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -14,11 +15,11 @@ from scipy.special import softmax
 
 from hafvf_pymc._util.arguments import unknown
 from hafvf_pymc._util.chunks import chunks
-from hafvf_pymc.errors import InputError
+from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.priors import Settled
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.tier import Tier
-from hafvf_pymc.posterior.questions.formula_means import Formula, refuse_sessions
+from hafvf_pymc.posterior.questions.formula_means import Formula
 from hafvf_pymc.posterior.record import Posterior
 
 DRAWS = 4000
@@ -47,8 +48,10 @@ class Evidence:
 
     @classmethod
     def of(cls, fit: Posterior, name: str) -> "Evidence":
-        """`name` is a parameter's, or a slope's as a summary has it."""
-        refuse_sessions(fit.model)
+        """`name` is a parameter's, or a slope's as a summary has it.
+
+        With sessions, it stands for each subject's average over them.
+        """
         tier, term = _find(fit.model, name)
         parameter, samples = tier.parameter, fit.samples()
         if term is None:
@@ -58,6 +61,19 @@ class Evidence:
         else:
             own, mean, sd = _slopes(fit.model, tier, samples, term)
             priors = 0.0, parameter.effect, parameter.between / 2
+        joint = fit.model.hierarchy.correlations
+        if tier.sessions:
+            own, mean = own.mean(axis=-1), mean.mean(axis=-1)
+            apart = sd / np.sqrt(len(tier.sessions))
+            sd = joint.sd_of_average(samples, name, sd) if tier.hierarchical else apart
+        if any(each.quantity == name and not each.block for each in joint.members):
+            warnings.warn(
+                f"{name} is correlated with other parameters, so what holds of those leaks into "
+                "this answer. Put the column in the formulas of all of them, or ask a fit that "
+                "was made without `correlated`.",
+                FitWarning,
+                stacklevel=2,
+            )
         some = slice(None, None, -(-len(own) // _GROUP_DRAWS))
         parts = [_likelihood(own[:, i], mean[some, i], sd[some]) for i in range(own.shape[1])]
         nodes, weights, kernel = map(np.array, zip(*parts, strict=True))
@@ -153,11 +169,12 @@ def _values(model: ModelSpec, tier: Tier, samples: xr.Dataset) -> _Draws:
     values = samples[tier.name].transpose("sample", "subject", ...).to_numpy()
     own = parameter.to_link(model.units.to_standard(values, parameter.unit))
     if tier.hierarchical:
-        return own, tier.group_means(samples), samples[names.sd].to_numpy()
+        return own, tier.group_means(samples), samples[names.sd].transpose("sample", ...).to_numpy()
     mean = np.full(own.shape, parameter.to_link(parameter.median))
     if tier.design is not None:
         effects = samples[names.effect_raw].transpose("sample", ...).to_numpy()
-        mean += effects[:, : tier.design.between.shape[1]] @ tier.design.between.T
+        between = tier.design.between
+        mean += (effects[:, : between.shape[1]] @ between.T).reshape(own.shape)
     return own, mean, np.full(len(own), parameter.top_width)
 
 
@@ -165,13 +182,14 @@ def _slopes(model: ModelSpec, tier: Tier, samples: xr.Dataset, term: int) -> _Dr
     """With the share that interactions such as `block:group` add to a subject's slope."""
     assert tier.design is not None
     design, names, random = tier.design, tier.names, tier.n_random
-    n, subject = design.between.shape[1], Formula.of(model, tier.name).subject
+    n, owner = design.between.shape[1], Formula.of(model, tier.name).owner
     slopes = samples[names.slope].transpose("sample", "subject", ...).to_numpy() * design.scale[n:]
     effects = samples[names.effect_raw].transpose("sample", ...).to_numpy()[:, n:]
-    added = np.zeros(slopes.shape[:2])
-    for each in np.unique(subject):
-        rows = design.within[subject == each] - design.within[subject == each].mean(axis=0)
+    added = np.zeros((len(slopes), len(design.between)))
+    for each in np.unique(owner):
+        rows = design.within[owner == each] - design.within[owner == each].mean(axis=0)
         shares = np.linalg.lstsq(rows[:, :random], rows[:, random:], rcond=1e-10)[0][term]
         added[:, each] = effects[:, random:] @ shares
-    sd = samples[names.slope_sd].transpose("sample", ...).to_numpy()[:, term]
-    return slopes[..., term] + added, effects[:, [term]] + added, sd
+    sd = samples[names.slope_sd].transpose("sample", ...).to_numpy()[..., term]
+    own, mean = slopes[..., term], effects[:, [term]] + added
+    return own + added.reshape(own.shape), mean.reshape(own.shape), sd

@@ -1,28 +1,21 @@
 """What a parameter's formula predicts at given levels, with its other columns as in the study."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hafvf_pymc._util.labels import listed
+from hafvf_pymc._util.labels import as_label, listed
 from hafvf_pymc.core.formulas.terms import parse_terms
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.model.formulas.coding import Product, products
 from hafvf_pymc.model.formulas.covariates import Covariates
 from hafvf_pymc.model.observations import Observations
 from hafvf_pymc.model.spec import ModelSpec
-
-
-def refuse_sessions(model: ModelSpec) -> None:
-    if model.hierarchy.sessions:
-        raise InputError(
-            "In a model with `sessions` a subject has several values of a parameter. See "
-            "fit.summary(), or leave out `sessions` and put their column in a formula."
-        )
 
 
 @dataclass
@@ -42,31 +35,41 @@ class Formula:
     name: str
     frame: pd.DataFrame
     subject: np.ndarray
+    session: np.ndarray | None  # of each row, if the parameter has sessions
     columns: tuple[str, ...] = ()  # those that it reads
     terms: tuple[Product, ...] = ()
 
     @classmethod
     def of(cls, model: ModelSpec, name: str) -> "Formula":
-        trials = model.trials
-        frame, subject = trials.table, trials.subject
+        trials, tier = model.trials, model.hierarchy[name]
+        frame, rows = trials.table, np.arange(len(trials))
         if name not in model.hierarchy.learned:
             made = Observations.of(trials, model.response)
-            frame, subject = frame.iloc[made.row], made.subject
+            frame, rows = frame.iloc[made.row], made.row
             if trials.states and "stage" not in frame:
                 frame = frame.assign(stage=made.stage.astype(str))
         frame = frame.reset_index(drop=True)
-        if name not in model.hierarchy.effects:
-            return cls(model, name, frame, subject)
         covariates = _Noting(frame, strict=False)
-        terms = products(parse_terms(model.hierarchy.effects[name]), covariates)
-        return cls(model, name, frame, subject, tuple(covariates.read), tuple(terms))
+        terms = _products(model, name, covariates)
+        session = tier.sessions.of_row[rows] if tier.sessions else None
+        if tier.sessions and tier.design and "" in tier.design.by_session:
+            covariates.read[tier.sessions.column] = None
+        columns = tuple(covariates.read)
+        return cls(model, name, frame, trials.subject[rows], session, columns, tuple(terms))
+
+    @property
+    def owner(self) -> np.ndarray:
+        """Each row's place among the subjects' values, once those are flattened."""
+        if self.session is None:
+            return self.subject
+        return self.subject * self.model.hierarchy[self.name].shape[1] + self.session
 
     def shift(self, samples: xr.Dataset, levels: dict[str, Any]) -> np.ndarray:
         """What the effects add on the link scale, on average, if every row has these levels."""
         tier = self.model.hierarchy[self.name]
         if tier.design is None:
             return np.zeros(samples.sizes["sample"])
-        design = np.hstack([tier.design.between[self.subject], tier.design.within])
+        design = np.hstack([tier.design.between[self.owner], tier.design.within])
         if levels:
             # The design is linear in the products of its parts, however they were centred.
             real, imagined = self._products_of_parts(levels)
@@ -93,15 +96,36 @@ class Formula:
             same = np.flatnonzero(real[name] == level)
             imagined[name] = real[name].array[same[[0] * n]] if len(same) else level
         both = Covariates(pd.concat([real, imagined], ignore_index=True), strict=False)
-        formula = parse_terms(self.model.hierarchy.effects[self.name])
-        found = {}
-        for term, stacked in zip(self.terms, products(formula, both), strict=True):
+        by_term: dict[str, dict[str, np.ndarray]] = {}
+        for term, stacked in zip(self.terms, _products(self.model, self.name, both), strict=True):
             parts = {}
             for part, twice in zip(term.parts, stacked.parts, strict=True):
                 untouched = np.allclose(twice.values[:n], twice.values[n:], rtol=1e-12, atol=0)
                 parts[part.label] = np.tile(part.values, 2) if untouched else twice.values
+            by_term[term.label] = parts
+        found = {}
+        for parts in [*by_term.values(), *self._times_sessions(by_term, levels)]:
             for size in range(1, len(parts) + 1):
                 for some in combinations(parts, size):
                     found[frozenset(some)] = np.prod([parts[label] for label in some], axis=0)
         matrix = np.column_stack(list(found.values()))
         return matrix[:n], matrix[n:]
+
+    def _times_sessions(
+        self, by_term: dict[str, dict[str, np.ndarray]], levels: dict[str, Any]
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """The parts of the terms that give each session its own means."""
+        tier = self.model.hierarchy[self.name]
+        if tier.sessions is None or tier.design is None or self.session is None:
+            return
+        column, labels = tier.sessions.column, tier.sessions.labels
+        session = np.tile(self.session, 2)
+        if column in levels:
+            session[len(self.session) :] = labels.index(as_label(levels[column]))
+        for term, index in product(tier.design.by_session, range(1, len(labels))):
+            yield by_term.get(term, {}) | {f"{column}[T.{labels[index]}]": 1.0 * (session == index)}
+
+
+def _products(model: ModelSpec, name: str, covariates: Covariates) -> list[Product]:
+    formula = model.hierarchy.effects.get(name)
+    return products(parse_terms(formula), covariates) if formula else []

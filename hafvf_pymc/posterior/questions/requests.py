@@ -85,7 +85,7 @@ def questions(results: Results) -> dict[str, Question]:
 def with_those_of_the_model(model: ModelSpec, results: Results) -> dict[str, Question]:
     """The user's questions, and then the means and contrasts that each formula is about."""
     found = questions(results)
-    for name in () if model.hierarchy.sessions else model.hierarchy.effects:
+    for name in _with_effects(model):
         formula = Formula.of(model, name)
         levelled = [key for key in formula.columns if not is_measurement(formula.frame[key])]
         measured = [[key] for key in formula.columns if key not in levelled]
@@ -103,11 +103,17 @@ def splits(model: ModelSpec, results: Results) -> list[Any]:
     """The `by` of each set of figures: the user's, or each factor of the model in turn."""
     if "by" in results:
         return [results["by"]] if results["by"] else []
-    columns = (key for name in model.hierarchy.effects for key in Formula.of(model, name).columns)
+    columns = (key for name in _with_effects(model) for key in Formula.of(model, name).columns)
     table = model.trials.table
     return [
         key for key in dict.fromkeys(columns) if key in table and not is_measurement(table[key])
     ]
+
+
+def _with_effects(model: ModelSpec) -> list[str]:
+    """The parameters that have a formula, and then those whose sessions have their own means."""
+    designed = (name for name, tier in model.hierarchy.items() if tier.design)
+    return list(dict.fromkeys([*model.hierarchy.effects, *designed]))
 
 
 def as_one_table(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
