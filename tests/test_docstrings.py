@@ -6,6 +6,7 @@ as "fit.nc". Draws from the prior stand in for the sampler, so an example cannot
 
 import doctest
 import importlib
+import inspect
 import re
 import shutil
 import warnings
@@ -17,6 +18,7 @@ import pytest
 from helpers import fit_without_sampling
 
 import hafvf_pymc as hv
+from hafvf_pymc import report
 
 ROOT = Path(__file__).parents[1]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -33,6 +35,27 @@ def docstrings_with_examples():
             name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
             found = doctest.DocTestFinder().find(importlib.import_module(name), globs={})
             yield from (docstring for docstring in found if docstring.examples)
+
+
+def public_names(module):
+    for name in module.__all__:
+        if inspect.ismodule(member := getattr(module, name)):
+            yield from public_names(member)
+        elif callable(member):
+            yield f"{module.__name__}.{name}", member
+
+
+def test_every_public_name_has_an_example():
+    public = dict([*public_names(hv), *public_names(report)])
+    assert {"hafvf_pymc.Model", "hafvf_pymc.plots.estimates"} <= set(public)
+    assert [name for name, each in public.items() if ">>>" not in (each.__doc__ or "")] == []
+
+
+def test_all_docstrings_have_one_style():
+    """numpydoc underlines its headings, where Google's style ends them with a colon."""
+    heading = re.compile(r"^ *(Args|Attributes|Examples?|Raises|Returns):$", re.M)
+    sources = ROOT.glob("hafvf_pymc/**/*.py")
+    assert [path.name for path in sources if heading.search(path.read_text("utf-8"))] == []
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +79,6 @@ def test_the_example_shows_what_happens(docstring, folder, tmp_path, monkeypatch
     if any(re.search(r"\b(trials|model|fit)\b", each.source) for each in docstring.examples):
         fit = hv.load("fit.nc")
         docstring.globs |= {"trials": fit.model.trials, "model": fit.model, "fit": fit}
-    report = []
-    result = doctest.DocTestRunner(optionflags=FLAGS).run(docstring, out=report.append)
-    assert not result.failed, "".join(report)
+    lines = []
+    result = doctest.DocTestRunner(optionflags=FLAGS).run(docstring, out=lines.append)
+    assert not result.failed, "".join(lines)
