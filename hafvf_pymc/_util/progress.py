@@ -1,6 +1,7 @@
 """One line on how far a long run is. A terminal or notebook redraws it; a log gets it at times."""
 
 import math
+import threading
 import time
 from typing import Self
 
@@ -14,7 +15,11 @@ _LOG_SECONDS = 20.0
 class Progress:
     def __init__(self, shown: bool) -> None:
         self._console = Console(stderr=True, quiet=not shown)
-        self._redrawn = shown and (self._console.is_terminal or self._console.is_jupyter)
+        # Fits that run side by side cannot all redraw one line, so each signs its own lines.
+        thread = threading.current_thread()
+        self._name = "" if thread is threading.main_thread() else f"{thread.name}: "
+        live = self._console.is_terminal or self._console.is_jupyter
+        self._redrawn = shown and live and not self._name
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._logged, self._stage = -math.inf, ""
 
@@ -36,7 +41,7 @@ class Progress:
 
     def say(self, line: str) -> None:
         """A line that stays."""
-        self._console.print(Text(line), soft_wrap=True)
+        self._console.print(Text(self._name + line), soft_wrap=True)
 
 
 def duration(seconds: float) -> str:

@@ -9,7 +9,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from threadpoolctl import threadpool_limits
+
 _lock = threading.RLock()
+_blas_limits: list[threadpool_limits] = []
 
 
 @contextmanager
@@ -24,3 +27,15 @@ def ignoring(category: type[Warning]) -> Iterator[None]:
     """Two threads in `catch_warnings` at once could leave the warning off for good."""
     with _lock, warnings.catch_warnings(action="ignore", category=category):
         yield
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Our matrices are too small for BLAS's threads, whose number would also change rounding."""
+    with _lock:
+        _blas_limits.append(threadpool_limits(1))
+    try:
+        yield
+    finally:
+        with _lock:  # whichever thread leaves last restores what the first one found
+            _blas_limits.pop().restore_original_limits()

@@ -38,7 +38,7 @@ class Analysis:
     priors, effects, outcome_scale, scored, correlated, sessions, lkj_eta
         As `Model` takes them.
     sampling : dict
-        Keywords of `Model.fit`.
+        Keywords of `Model.fit`, other than `executor`.
     results : dict
         Questions for `Fit.ask`, the columns `by` which the report splits its figures, those to
         `keep` in trajectories.csv, and the keywords of `Fit.events`.
@@ -79,6 +79,11 @@ class Analysis:
             raise InputError(f"scored is {self.scored!r}. Give the name of a column.")
         check_keywords("key of [columns]", self.columns, read_trials)
         _check_selection(self.subjects)
+        if "executor" in self.sampling:
+            raise InputError(
+                "An analysis cannot name an executor, as somebody else's file could then send your "
+                "data anywhere. Give --scheduler, or `executor` to its fit."
+            )
 
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> "Analysis":

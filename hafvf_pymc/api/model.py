@@ -140,6 +140,7 @@ class Model(ModelSpec):
         target_accept: float = 0.85,
         progressbar: bool = True,
         checkpoint: str | Path | None = None,
+        executor: Any = None,
     ) -> Fit[Self]:
         """Estimate the posterior, and warn if the result should not be trusted.
 
@@ -172,6 +173,9 @@ class Model(ModelSpec):
         checkpoint : path, optional
             A file to save the sampler's state in about every minute. If it exists, the fit goes on
             from it, to the draws that it would have had without the break.
+        executor : optional
+            A Dask client, a Dask scheduler's address or a `concurrent.futures` executor, whose
+            workers then run the chains. They give the draws that this machine would.
 
         Returns
         -------
@@ -193,6 +197,7 @@ class Model(ModelSpec):
             target_accept=target_accept,
             progressbar=progressbar,
             checkpoint=checkpoint,
+            executor=executor,
         )
         fit = Fit(self, run(self, settings))
         if not fit.approximate and (problems := sampling_problems(fit)):

@@ -2,9 +2,11 @@
 
 import argparse
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from hafvf_pymc._util.executors import side_by_side
 from hafvf_pymc._util.files import check_writable
 from hafvf_pymc.cli import console, options, results, saved
 from hafvf_pymc.errors import InputError
@@ -31,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser, "DIR", "the folder for the tables; new fits are saved there too")
     options.add_columns(parser)
     options.add_sampling(parser)
+    options.add_scheduler(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -95,12 +98,15 @@ def _fit_each(args: argparse.Namespace) -> dict[str, "Fit"]:
     kinds = {name: model.response.kind for name, model in models.items()}
     refuse_mixed("explains", kinds, "Use one kind of response for all.")
     matching_order({name: responses(model) for name, model in models.items()})
-    fits = {}
+
+    def fit(name: str, executor: Any) -> "Fit":
+        console.note(f"{name}: {models[name].headline()}")
+        settings, asked = analyses[name].sampling, analyses[name].results
+        return results.sample(
+            models[name], settings, folders[name], args.overwrite, asked, executor
+        )
+
     with ExitStack() as stack:  # finished fits keep their checkpoints until the last has ended
         for folder in folders.values():
             stack.enter_context(results.occupied(folder))
-        for name, model in models.items():
-            console.note(f"{name}: {model.headline()}")
-            settings, asked = analyses[name].sampling, analyses[name].results
-            fits[name] = results.sample(model, settings, folders[name], args.overwrite, asked)
-    return fits
+        return side_by_side({name: partial(fit, name) for name in models}, args.scheduler)

@@ -15,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     options.add_correlations(parser)
     options.add_sampling(parser)
+    options.add_scheduler(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -30,6 +31,6 @@ def run(args: argparse.Namespace) -> int:
 
     print(model.headline(), end="\n\n", flush=True)
     with results.occupied(folder):
-        fit = results.sample(model, analysis.sampling, folder, args.overwrite, analysis.results)
+        fit = results.sample(model, analysis.sampling, folder, args.overwrite, analysis.results, args.scheduler)
         written = results.write_all(fit, folder, args)
     return 0 if written else console.FAILED

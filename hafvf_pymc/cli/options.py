@@ -186,6 +186,10 @@ def add_sampling(
     group.add_argument("--quiet", action="store_true", help="show no progress")
 
 
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the chains on a Dask cluster")
+
+
 def add_output(
     parser: argparse.ArgumentParser, metavar: str, meaning: str, *, required: bool = False
 ) -> None:

@@ -69,6 +69,7 @@ def sample(
     folder: Path | None,
     overwrite: bool,
     questions: Mapping[str, Any] | None = None,
+    executor: Any = None,
 ) -> "Fit":
     """Fit the model and save it. After Ctrl-C, save the draws so far and pass the interrupt on."""
     from hafvf_pymc.posterior.questions import requests
@@ -87,7 +88,7 @@ def sample(
     resuming = own is not None and own.exists()
     onward = " The same command goes on from where it stopped." * ("checkpoint" in settings)
     try:
-        fit = _fit(model, settings, own if overwrite else None)
+        fit = _fit(model, {**settings, "executor": executor}, own if overwrite else None)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"There were no draws to save yet.{onward}") from None
     if folder is not None:

@@ -6,7 +6,9 @@ A refit keeps every trial and masks the likelihood, so all folds share one compi
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -14,6 +16,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc._util.executors import side_by_side
 from hafvf_pymc._util.labels import joined
 from hafvf_pymc.comparison.scores import Scores, refuse_impossible, responses
 from hafvf_pymc.errors import FitWarning, InputError
@@ -69,7 +72,7 @@ def score_last_trials(model: ModelSpec, *, last: int | float = 0.2, **settings: 
         )
     held = trials.trial > (lengths - left_out)[trials.subject]
     test = masked(model, held)
-    fit = _refit(model, ~held, settings)
+    fit = _refit(model, ~held, **settings)
     with np.errstate(divide="ignore"):
         elpd = _log_mean(log_likelihood(test, fit.samples()))
     problems = tuple(sampling_problems(fit))
@@ -97,7 +100,8 @@ def score_new_subjects(
     samples : int, default 4000
         How many possible subjects to draw from the group, for each one who is left out.
     **settings
-        Passed to `Model.fit`, such as `random_seed`.
+        Passed to `Model.fit`, such as `random_seed`. With an `executor` the folds run side by
+        side. A `checkpoint` gets the number of each fold added to its name.
 
     Returns
     -------
@@ -119,12 +123,14 @@ def score_new_subjects(
         )
     check_count("samples", samples)
     dealt = sorted(present, key=trials.subjects.__getitem__)
-    fits, tables, effective = [], [], {}
-    for fold in range(folds):
-        held = np.isin(trials.subject, dealt[fold::folds])
-        test = masked(model, held)
-        fits.append(_refit(model, ~held, settings))
-        values = _as_strangers(test, fits[-1], samples, fold)
+    held = [np.isin(trials.subject, dealt[fold::folds]) for fold in range(folds)]
+    executor, refits = settings.pop("executor", None), {}
+    for fold, rows in enumerate(held):
+        refits[f"fold {fold}"] = partial(_refit, model, ~rows, **_for_fold(settings, fold))
+    fits, tables, effective = list(side_by_side(refits, executor).values()), [], {}
+    for fold, rows in enumerate(held):
+        test = masked(model, rows)
+        values = _as_strangers(test, fits[fold], samples, fold)
         elpd, owner = _log_mean(values), test.observations.subject
         for subject in np.unique(owner) if adapt else ():
             own = owner == subject
@@ -156,9 +162,15 @@ def masked(model: ModelSpec, rows: np.ndarray) -> ModelSpec:
     )
 
 
-def _refit(model: ModelSpec, rows: np.ndarray, settings: dict[str, Any]) -> Posterior:
+def _refit(model: ModelSpec, rows: np.ndarray, /, **settings: Any) -> Posterior:
     # The caller's own model does the fitting, so the scores hold whole fits, with all their verbs.
     return cast(_Fittable, masked(model, rows)).fit(**settings)
+
+
+def _for_fold(settings: dict[str, Any], fold: int) -> dict[str, Any]:
+    if not isinstance(path := settings.get("checkpoint"), str | Path):
+        return settings
+    return settings | {"checkpoint": Path(path).with_stem(f"{Path(path).stem}_{fold}")}
 
 
 def _checked(model: ModelSpec) -> ModelSpec:

@@ -1,7 +1,7 @@
 """Runs the method that the settings ask for, and records how it went."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 
@@ -40,7 +40,7 @@ def run(model: ModelSpec, settings: Settings) -> xr.DataTree:
             progressbar=False,
         )
     libraries = ("pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy")
-    record = asdict(settings) | {
+    record = vars(settings) | {
         "draws": groups["posterior"].sizes["draw"],
         "until_converged": settings.until_converged,
         "seconds": time.perf_counter() - started,
@@ -53,7 +53,7 @@ def run(model: ModelSpec, settings: Settings) -> xr.DataTree:
         **events,
         "versions": {"hafvf_pymc": __version__} | {name: version(name) for name in libraries},
     }
-    for name in ("progressbar", "checkpoint", "seed_was_given"):
+    for name in ("progressbar", "checkpoint", "executor", "seed_was_given"):
         del record[name]
     return as_idata(model, groups, record)
 
@@ -76,10 +76,11 @@ def _draws(model: ModelSpec, settings: Settings) -> Result:
 
 def _draws_with_terms(model: ModelSpec, settings: Settings, terms: list[str]) -> Result:
     """Our samplers rest on subjects being independent given the group, which any term may undo."""
-    if settings.method != "nuts" or settings.checkpoint is not None:
+    if settings.method != "nuts" or (settings.checkpoint, settings.executor) != (None, None):
         raise InputError(
             f"model.pymc has additions ({joined(terms)}), which only plain NUTS can take into "
-            "account. Leave out `method` and `checkpoint`, or make the model again without them."
+            "account. Leave out `method`, `checkpoint` and `executor`, or make the model again "
+            "without them."
         )
     model.learner.check_differentiable()
     sampler = "pymc" if settings.sampler == "pymc" else "nutpie"

@@ -35,6 +35,7 @@ class Settings:
     target_accept: float
     progressbar: bool
     checkpoint: Path | None = None
+    executor: Any = None
     seed_was_given: bool = True
 
     @classmethod
@@ -48,10 +49,16 @@ class Settings:
             raise InputError(f"target_accept is {accept!r}. Give one like 0.9.")
         check_choice("method", given["method"], ("nuts", "map", "laplace"))
         check_choice("sampler", given["sampler"], ("auto", "nutpie", "pymc"))
+        by_default = (given["method"], given["sampler"]) == ("nuts", "auto")
+        if given.get("executor") is not None and not by_default:
+            raise InputError(
+                "Only the default method and sampler can run on other machines. Use them, or leave "
+                "out `executor` and --scheduler."
+            )
         if (path := given.get("checkpoint")) is not None:
             if not isinstance(path, str | Path):
                 raise InputError(f"checkpoint is {path!r}. Give the path of a file.")
-            if (given["method"], given["sampler"]) != ("nuts", "auto"):
+            if not by_default:
                 raise InputError(
                     "Only the default method and sampler can save their state. Use them, or leave "
                     "out `checkpoint`."

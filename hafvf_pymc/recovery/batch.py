@@ -24,7 +24,7 @@ from hafvf_pymc.tables.files.export import write_table
 
 SAMPLING = {"draws": 400, "tune": 300, "chains": 2}
 _FIT_DEFAULTS = dict(Model.fit.__kwdefaults__ or {})
-_SET_BY_THE_RUN = ("cores", "random_seed", "progressbar", "checkpoint")
+_SET_BY_THE_RUN = ("cores", "random_seed", "progressbar", "checkpoint", "executor")
 R_HAT, DIVERGENT_SHARE = 1.05, 0.01  # looser than for one fit, as many short ones are pooled
 
 type Place = dict[str, Any]  # the columns that tell a job from the others

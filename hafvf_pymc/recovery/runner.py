@@ -10,6 +10,7 @@ from typing import Any
 
 from loky import ProcessPoolExecutor
 
+from hafvf_pymc._util.executors import connected
 from hafvf_pymc._util.progress import Progress, duration
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.recovery.store import Result, Store
@@ -45,17 +46,8 @@ def run_jobs(
 
 
 def _arrivals(jobs: Mapping[str, Job], executor: Any, workers: int) -> Arrivals:
-    if isinstance(executor, str):
-        return _on_scheduler(jobs, executor)
-    if hasattr(executor, "get_executor"):
-        return _on_executor(jobs, executor.get_executor(pure=False))
-    if isinstance(executor, Executor):
-        return _on_executor(jobs, executor)
     if executor is not None:
-        raise InputError(
-            f"executor is {executor!r}. Give a concurrent.futures executor, a Dask client or the "
-            "address of a Dask scheduler."
-        )
+        return _on_executor(jobs, executor)
     if workers == 1:
         return ((key, _attempt(job)) for key, job in jobs.items())
     return _on_processes(jobs, workers)
@@ -73,30 +65,15 @@ def _failure(error: Exception) -> Result:
     return {"error": f"{type(error).__name__}: {error}".splitlines()[0], "traceback": details}
 
 
-def _on_executor(jobs: Mapping[str, Job], executor: Executor) -> Arrivals:
-    futures = {executor.submit(_attempt, job): key for key, job in jobs.items()}
-    try:
-        for future in as_completed(futures):
-            yield futures[future], _attempt(future.result)
-    finally:
-        for future in futures:
-            future.cancel()
-
-
-def _on_scheduler(jobs: Mapping[str, Job], address: str) -> Arrivals:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("A scheduler needs Dask: pip install 'hafvf_pymc[dask]'.") from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address!r} ({error}). Check the address, or leave it "
-            "out to use this machine."
-        ) from None
-    with client:
-        yield from _on_executor(jobs, client.get_executor(pure=False))
+def _on_executor(jobs: Mapping[str, Job], executor: Any) -> Arrivals:
+    with connected(executor) as pool:
+        futures = {pool.submit(_attempt, job): key for key, job in jobs.items()}
+        try:
+            for future in as_completed(futures):
+                yield futures[future], _attempt(future.result)
+        finally:
+            for future in futures:
+                future.cancel()
 
 
 def _on_processes(jobs: Mapping[str, Job], workers: int) -> Arrivals:

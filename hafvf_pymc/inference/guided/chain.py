@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Moves:
     particles: int = 1  # of each subject, by which a proposal is judged
     shifts: Shifts | None = None
     scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of the packed arrays would lose their alignment."""
+        return {name: value for name, value in vars(self).items() if name != "packed"}
 
     @cached_property
     def packed(self) -> Packed:

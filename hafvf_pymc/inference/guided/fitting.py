@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from hafvf_pymc._util.executors import connected
 from hafvf_pymc._util.signals import terminating_raises, uninterrupted
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Draw
@@ -18,6 +19,7 @@ from hafvf_pymc.inference.guided.checkpoint import Checkpoint
 from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.inference.guided.driver import drive
 from hafvf_pymc.inference.guided.likelihood import Likelihood
+from hafvf_pymc.inference.guided.remote import drive_remotely
 from hafvf_pymc.inference.guided.sampler import Sampler, Target
 from hafvf_pymc.inference.guided.status import Status
 from hafvf_pymc.inference.settings import Result, Settings
@@ -40,6 +42,8 @@ def sample(model: ModelSpec, settings: Settings) -> Result:
     )
     stopwatch = _Stopwatch(sampler)
     with ExitStack() as stack:
+        remote = settings.executor is not None
+        executor = stack.enter_context(connected(settings.executor)) if remote else None
         if checkpoint and resumed:
             settings.announce(f"Going on from {checkpoint.path}")
         elif checkpoint:  # at once, so that no other fit can take the place
@@ -59,13 +63,18 @@ def sample(model: ModelSpec, settings: Settings) -> Result:
 
         status = stack.enter_context(Status(sampler, settings.progressbar))
 
-        def between() -> None:
+        def between(workers_cpu: float = 0.0) -> None:
+            stopwatch.add(workers_cpu)
             status.show()
             if checkpoint and checkpoint.is_due:
                 checkpoint.save(stopwatch.read())
 
+        target = Target(columns.group, likelihood, is_enough)
         try:
-            drive(sampler, Target(columns.group, likelihood, is_enough), settings.cores, between)
+            if executor is None:
+                drive(sampler, target, settings.cores, between)
+            else:
+                drive_remotely(sampler, target, model, executor, between)
         except (KeyboardInterrupt, SystemExit) as interruption:
             if checkpoint:
                 with uninterrupted():
@@ -85,6 +94,9 @@ class _Stopwatch:
         self._sampler = sampler
         self._start = time.perf_counter() - sampler.seconds
         self._cpu_start = time.process_time() - sampler.cpu_seconds
+
+    def add(self, cpu_seconds: float) -> None:
+        self._cpu_start -= cpu_seconds
 
     def read(self) -> Sampler:
         self._sampler.seconds = time.perf_counter() - self._start

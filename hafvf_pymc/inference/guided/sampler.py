@@ -7,8 +7,7 @@ The earlier rounds were tuning.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -18,8 +17,9 @@ from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Move
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.pieces import Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
-from hafvf_pymc.inference.guided.surrogate import Shape, train
+from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.inference.guided.tuning import tune_moves
 from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE, GROUP_ESS, GROUP_RHAT
 from hafvf_pymc.posterior.summary import convergence
@@ -28,7 +28,6 @@ FEWEST_DRAWS, MOST_DRAWS = 400, 2000
 MOST_THINNING = 16
 _FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
 _MOST_TUNING = 20  # times `tune`
-_EXPLORERS = 32
 _EXAMPLES_PER_WEIGHT = 16
 _MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
 _BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
@@ -36,7 +35,6 @@ _STRETCH = 200  # iterations between two harvests of examples
 _WORTH_LENGTHENING = 4.0  # a round that needs to grow more than so many times is tuning
 _CAREFUL_ACCEPTS = (0.95, 0.99)
 
-type Task = Callable[[], bool]  # does a small piece of work, and says whether more is left
 
 
 class Target(NamedTuple):
@@ -112,17 +110,39 @@ class Sampler:
         known += [(each.particles[0], each.log_likelihood[0]) for each in self.explorations if each]
         return all(np.allclose(likelihood(values), found, 1e-6, 1e-3) for values, found in known)
 
-    def tasks(self, target: Target) -> list[Task]:
+    def pieces(self, group: Group) -> list[Piece]:
         """What is left of this phase. Neither their order nor their overlap affects the result."""
-        match self.phase:
-            case "exploring":
-                return [partial(self._explore, target, i) for i in range(len(self.explorations))]
-            case "learning":
-                return [partial(self._learn, target, subject) for subject in self.untrained]
-        return [partial(self._run, target, chain) for chain in self.chains]
+        if self.phase == "exploring":
+            return [Search(i, group, it, self.rngs[i]) for i, it in enumerate(self.explorations)]
+        if self.phase == "learning":
+            assert self.examples is not None
+            steps = min(10 + self.look // 20, 40)
+            return [
+                Lesson(i, group, self.weights[i], self.examples.of(i), steps, self.seed)
+                for i in self.untrained
+            ]
+        assert self.moves is not None
+        return [
+            Stretch(i, replace(chain, draws=[], tried=[]), self.moves, self.stop, self.thin)
+            for i, chain in enumerate(self.chains)
+        ]
+
+    def take(self, piece: Piece) -> None:
+        """Each time that a piece, or a copy of it, has advanced."""
+        match piece:
+            case Search(index):
+                self.explorations[index], self.rngs[index] = piece.exploration, piece.rng
+            case Lesson(index):
+                self.weights[index] = piece.weights
+                self.untrained.remove(index)
+            case Stretch(index, new):
+                old = self.chains[index]
+                draws, tried = old.draws + new.draws, old.tried + new.tried
+                self.chains[index] = replace(new, draws=draws, tried=tried)
+                new.draws, new.tried = [], []
 
     def next_phase(self, target: Target) -> None:
-        """Once the tasks are done."""
+        """Once the pieces are done."""
         match self.phase:
             case "exploring":
                 self._start_chains(target)
@@ -142,35 +162,6 @@ class Sampler:
         count = min(len(chain.draws) for chain in self.chains)
         each = (chain.history(count) for chain in self.chains)
         return Draw(*map(np.array, zip(*each, strict=True)))
-
-    def _explore(self, target: Target, index: int) -> bool:
-        group, likelihood, rng = target.group, target.likelihood, self.rngs[index]
-        if (exploration := self.explorations[index]) is None:
-            self.explorations[index] = Exploration.start(group, likelihood, _EXPLORERS, rng)
-            return True
-        if exploration.stages_left:
-            exploration.advance(group, likelihood, rng)
-        return exploration.stages_left > 0
-
-    def _learn(self, target: Target, subject: int) -> bool:
-        assert self.examples is not None
-        examples, group = self.examples, target.group
-        self.weights[subject] = train(
-            Shape.for_columns(group.n_columns),
-            self.weights[subject],
-            *examples.of(subject),
-            goal=0.5 / math.sqrt(max(group.n_subjects, 10)),
-            rng=np.random.default_rng([self.seed, subject]),
-            steps=min(10 + self.look // 20, 40),
-        )
-        self.untrained.remove(subject)
-        return False
-
-    def _run(self, target: Target, chain: Chain) -> bool:
-        assert self.moves is not None
-        if chain.iteration < self.stop:
-            chain.advance(self.moves, target.likelihood, self.thin)
-        return chain.iteration < self.stop
 
     def _start_chains(self, target: Target) -> None:
         group, found = target.group, [each for each in self.explorations if each is not None]

@@ -1,0 +1,75 @@
+"""The pieces of a sampler's work. Each holds all that it needs, so it can be done anywhere.
+
+`advance` does a little of it, and says whether more is left.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hafvf_pymc.inference.guided.chain import Chain, Moves
+from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
+from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.surrogate import Shape, train
+
+_EXPLORERS = 32
+
+
+@dataclass
+class Search:
+    """One chain's exploration."""
+
+    index: int
+    group: Group
+    exploration: Exploration | None
+    rng: np.random.Generator
+
+    def advance(self, likelihood: LogLikelihood) -> bool:
+        if self.exploration is None:
+            self.exploration = Exploration.start(self.group, likelihood, _EXPLORERS, self.rng)
+        elif self.exploration.stages_left:
+            self.exploration.advance(self.group, likelihood, self.rng)
+        return self.exploration.stages_left > 0
+
+
+@dataclass
+class Lesson:
+    """One subject's surrogate learns from its examples."""
+
+    index: int
+    group: Group
+    weights: np.ndarray | None
+    examples: tuple[np.ndarray, np.ndarray, float]
+    steps: int
+    seed: int
+
+    def advance(self, _: LogLikelihood) -> bool:
+        self.weights = train(
+            Shape.for_columns(self.group.n_columns),
+            self.weights,
+            *self.examples,
+            goal=0.5 / math.sqrt(max(self.group.n_subjects, 10)),
+            rng=np.random.default_rng([self.seed, self.index]),
+            steps=self.steps,
+        )
+        return False
+
+
+@dataclass
+class Stretch:
+    """One chain's iterations up to `stop`. The chain holds only the draws that are new."""
+
+    index: int
+    chain: Chain
+    moves: Moves
+    stop: int
+    thin: int
+
+    def advance(self, likelihood: LogLikelihood) -> bool:
+        if self.chain.iteration < self.stop:
+            self.chain.advance(self.moves, likelihood, self.thin)
+        return self.chain.iteration < self.stop
+
+
+type Piece = Search | Lesson | Stretch

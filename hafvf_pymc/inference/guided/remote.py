@@ -1,0 +1,81 @@
+"""Runs a sampler's pieces on an executor's workers, which keep nothing but compiled code.
+
+A job is a copy of some pieces, and comes back after a few seconds. So a worker that dies costs no
+more than that, and doing its job again gives the same draws.
+"""
+
+import pickle
+import time
+from collections.abc import Callable
+from concurrent import futures
+from functools import lru_cache
+
+import cloudpickle
+
+from hafvf_pymc._util.threads import single_threaded_blas
+from hafvf_pymc.inference.guided.columns import Columns
+from hafvf_pymc.inference.guided.likelihood import Likelihood
+from hafvf_pymc.inference.guided.pieces import Piece
+from hafvf_pymc.inference.guided.sampler import Sampler, Target
+from hafvf_pymc.model.spec import ModelSpec
+
+JOB_SECONDS = 10.0
+_MOST_JOBS = 32  # at a time
+_STATUS_SECONDS = 2.0
+
+
+def drive_remotely(
+    sampler: Sampler,
+    target: Target,
+    model: ModelSpec,
+    executor: futures.Executor,
+    between: Callable[[float], None],
+) -> None:
+    """As `drive`. `between` gets the CPU seconds that the workers have spent since its last call."""
+    sent_model = cloudpickle.dumps(ModelSpec.from_spec(model))  # with a class from a notebook
+    running: set[futures.Future] = set()
+
+    def send(pieces: list[Piece]) -> None:
+        running.add(executor.submit(_work, sent_model, pickle.dumps(pieces), JOB_SECONDS))
+
+    # Only this other thread changes the sampler, so Ctrl-C leaves it whole.
+    with futures.ThreadPoolExecutor(1) as keeper, single_threaded_blas():
+        try:
+            while sampler.phase != "done":
+                pieces = sampler.pieces(target.group)
+                for first in range(min(len(pieces), _MOST_JOBS)):
+                    send(pieces[first::_MOST_JOBS])
+                while running:
+                    spent = 0.0
+                    for job in futures.wait(running, _STATUS_SECONDS, futures.FIRST_COMPLETED).done:
+                        running.remove(job)
+                        advanced, left, seconds = job.result()
+                        for piece in advanced:
+                            keeper.submit(sampler.take, piece).result()
+                        if left:
+                            send(left)
+                        spent += seconds
+                    between(spent)
+                keeper.submit(sampler.next_phase, target).result()
+        finally:
+            for job in running:
+                job.cancel()
+
+
+def _work(model: bytes, pieces: bytes, seconds: float) -> tuple[list[Piece], list[Piece], float]:
+    """The pieces that have advanced, those that have more left, and the CPU time."""
+    cpu, likelihood = time.thread_time(), _likelihood(model)
+    left, finished, end = pickle.loads(pieces), [], time.monotonic() + seconds
+    with single_threaded_blas():
+        while left:
+            if not (unfinished := left[0].advance(likelihood)):
+                finished.append(left.pop(0))
+            if time.monotonic() > end:
+                break
+    return finished + left[:unfinished], left, time.thread_time() - cpu
+
+
+@lru_cache(maxsize=16)
+def _likelihood(sent_model: bytes) -> Likelihood:
+    model = pickle.loads(sent_model)
+    return Likelihood(model, Columns(model))
