@@ -18,6 +18,7 @@ _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
 _ROUGH_TURNS = 3
 _STEPS_BETWEEN = 40  # of each subject on its surrogate: between trajectories, or from a hub
 _SHARPNESS = 3.0  # of the chance of being pinned, as the surrogate's shortfall passes its cap
+_RELUCTANCE = 3.0  # nats of cap for each e-fold of stiffness
 
 DRAW_STATISTICS = (*STATISTICS, "step_size", "accepted", "pinned", "subjects_accepted")
 
@@ -52,6 +53,19 @@ class Moves:
     @cached_property
     def is_tied(self) -> np.ndarray:
         return self.group.is_tied
+
+    @cached_property
+    def _mean_variances(self) -> np.ndarray:
+        """Of a subject's prior mean in each own column, as NUTS's steps assume it with one pinned."""
+        design = self.group.design[:, : self.group.n_own]
+        covariance = np.linalg.inv(self.curvature + self.pinned_curvature.mean(axis=0))
+        return (design @ covariance * design).sum(axis=-1).mean(axis=0)
+
+    def caps_at(self, common: np.ndarray) -> np.ndarray:
+        """Higher where an sd is so small that NUTS would diverge around a pinned subject."""
+        log_sd = self.group.spread @ common + self.group.spread_offset
+        stiffness = (2 * self.step) ** 2 * self._mean_variances * np.exp(-2 * log_sd)
+        return self.caps + _RELUCTANCE * np.log(stiffness.max(initial=1.0))
 
     def surrogate(
         self, common: np.ndarray, values: np.ndarray, rng: np.random.Generator
@@ -161,7 +175,8 @@ class Chain:
         """
         assert self.shortfall is not None
         rng, (count, _) = self.rng, self.values.shape
-        pinned = log_chance_to_move(self.shortfall - moves.caps) < -rng.exponential(size=count)
+        caps = moves.caps_at(self.common)
+        pinned = log_chance_to_move(self.shortfall - caps) < -rng.exponential(size=count)
         # One plan for all particles makes them exchangeable.
         plans = plan_steps(_STEPS_BETWEEN * (moves.particles > 1), rng)
 
@@ -175,8 +190,8 @@ class Chain:
             found = self._evaluate(likelihood, values, surrogate)
             return np.column_stack([values, found, found - surrogate])
 
-        def log_weights(particles: np.ndarray) -> np.ndarray:
-            to_move = log_chance_to_move(particles[..., -1] - moves.caps)
+        def log_weights(particles: np.ndarray, caps: np.ndarray) -> np.ndarray:
+            to_move = log_chance_to_move(particles[..., -1] - caps)
             return particles[..., -1] + np.where(pinned, np.log(-np.expm1(to_move)), to_move)
 
         common, hub = self.common, walk(self.common, self.values, plans)
@@ -187,10 +202,11 @@ class Chain:
             hub = walk(common, hub, plan_steps(_STEPS_BETWEEN, rng)) if repeat else hub
             common, hub, _, statistics, *_ = moves.trajectory(common, hub, pinned, rng)
         new = np.array([particle(common, hub) for _ in range(moves.particles)])
-        before, after = (np.logaddexp.reduce(log_weights(each)).sum() for each in (kept, new))
+        weights, new_weights = log_weights(kept, caps), log_weights(new, moves.caps_at(common))
+        before, after = (np.logaddexp.reduce(each).sum() for each in (weights, new_weights))
         if accepted := after - before > -rng.exponential():
-            self.common, kept = common, new
-        picks = (log_weights(kept) + rng.gumbel(size=kept.shape[:2])).argmax(axis=0)
+            self.common, kept, weights = common, new, new_weights
+        picks = (weights + rng.gumbel(size=kept.shape[:2])).argmax(axis=0)
         picked = kept[picks, np.arange(count)]
         self.values = picked[:, :-2].copy()
         self.log_likelihood, self.shortfall = picked[:, -2], picked[:, -1]

@@ -53,9 +53,8 @@ def tune_moves(
     accept = STATISTICS.index("mean_tree_accept")
     for trial in range(_STEP_TRIALS):
         i = trial % len(common)
-        pinned = log_chance_to_move(shortfall[:, i] - moves.caps) < -rng.exponential(
-            size=len(weights)
-        )
+        excess = shortfall[:, i] - moves.caps_at(common[i])
+        pinned = log_chance_to_move(excess) < -rng.exponential(size=len(weights))
         accepted = moves.trajectory(common[i], values[i], pinned, rng)[3][accept]
         gain = 0.5 / (1 - target_accept) / (trial + 5)
         moves.step = float(
