@@ -11,7 +11,8 @@ from hafvf_pymc.errors import InputError
 def unknown(what: str, name: object, known: Any) -> InputError:
     """The error for a name that is not one of `known`."""
     names = [str(each) for each in known]
-    close = get_close_matches(str(name), names, n=1)
+    same = [each for each in names if each.casefold() == str(name).casefold()]
+    close = same or get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}.")
 

@@ -208,12 +208,13 @@ class Answers(Posterior):
         -------
         pandas.DataFrame
             The sensitivity to the `prior` and to the `likelihood`, where 0.05 or more counts as
-            sensitive; `prior_below`, the share of the prior below the estimate; and a `diagnosis`.
+            sensitive; `shift_if_weaker`, about how far the mean would move under priors half as
+            strong; `prior_below`, the share of the prior below the estimate; and a `diagnosis`.
 
         Examples
         --------
         >>> list(fit.prior_sensitivity().columns)
-        ['prior', 'likelihood', 'prior_below', 'diagnosis']
+        ['prior', 'likelihood', 'shift_if_weaker', 'prior_below', 'diagnosis']
         """
         check_posterior(self)
         names = as_names("parameters", parameters)

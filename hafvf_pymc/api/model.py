@@ -17,6 +17,7 @@ from hafvf_pymc.inference.run import run
 from hafvf_pymc.inference.settings import Settings
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.learners.hafvf.learner import HAFVF
+from hafvf_pymc.model.distributions import ignored_arguments
 from hafvf_pymc.model.graph import pymc_model
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.posterior.diagnostics import sampling_problems
@@ -105,6 +106,9 @@ class Model(ModelSpec):
             sessions=sessions,
             lkj_eta=lkj_eta,
         )
+        for tier in self.hierarchy.values():  # not lower down, where it would lock a saved fit
+            if slip := ignored_arguments(tier.parameter):
+                raise InputError(slip)
         rows = trials.table.index.to_numpy()
         doubts = [
             *doubts_about_outcomes(trials.outcomes, rows, scaled=outcome_scale is not None),

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from hafvf_pymc._util.arguments import check_choice, check_count
 from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.trials import Trials
-from hafvf_pymc.errors import InputError
+from hafvf_pymc.errors import DataWarning, InputError
 from hafvf_pymc.model.graph import draw_prior, observed_dims
 from hafvf_pymc.model.replay import as_samples, draw_responses
 from hafvf_pymc.model.spec import ModelSpec
@@ -21,6 +22,7 @@ from hafvf_pymc.tasks.base import Task
 
 KINDS = ("one_step", "generative")
 _CELL_BYTES = 60  # allowed for each trial, option and draw
+_UNLIKELY = 4.0  # standard errors
 
 type Groups = dict[str, xr.Dataset]
 
@@ -93,6 +95,8 @@ def _check(model: ModelSpec, kind: str, draws: Any, task: Any, random_seed: Any)
         )
     if task is not None and not isinstance(task, Task):
         raise InputError(f"task is {task!r}. Give one from hv.tasks, with the parentheses.")
+    if task is not None:
+        _doubt_task(model.trials, task)
     if kind == "generative" and task is None and not can_replay(model):
         raise InputError(
             "A generative check needs what each option would have paid, and these trials hold only "
@@ -146,11 +150,37 @@ def _origin(model: ModelSpec, task: Any) -> str:
     """Where the payoffs came from. After "new courses", the table's best options do not apply."""
     if task is None:
         return "table"
-    trials = model.trials
+    return "new courses" if _known_means(model.trials, task) is None else "task"
+
+
+def _known_means(trials: Trials, task: Task) -> np.ndarray | None:
+    """What the task expects each option to pay, (row, option), if the table settles that."""
+    task.draw_payoffs(trials, np.random.default_rng(0))  # refuses a task of another shape
     homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
     paying = [option for option, home in zip(trials.options, homes, strict=True) if home >= 0]
     one, other = (task.at_rows(trials, paying, np.random.default_rng(i))[0] for i in (0, 1))
-    return "task" if np.array_equal(one, other, equal_nan=True) else "new courses"
+    means = np.full(trials.outcomes.shape, np.nan)
+    means[:, homes >= 0] = one
+    return means if np.array_equal(one, other, equal_nan=True) else None
+
+
+def _doubt_task(trials: Trials, task: Task) -> None:
+    """Wrong rates of reward would pass for a misfit of the model."""
+    if (means := _known_means(trials, task)) is None:
+        return
+    seen = ~np.isnan(trials.outcomes + means)
+    paid, expected = trials.outcomes[seen], means[seen]
+    for part in (expected > expected.mean(), expected <= expected.mean()):
+        errors = (paid - expected)[part]
+        far = len(errors) and abs(errors.mean()) > 0.1 * paid.std()
+        if far and abs(errors.sum()) > _UNLIKELY * np.linalg.norm(errors):
+            warnings.warn(
+                f"Where the task pays {expected[part].mean():.3g} on average, subjects got "
+                f"{paid[part].mean():.3g}. Give the task the study's own rates, or the check will "
+                "show a misfit that is not the model's.",
+                DataWarning,
+                stacklevel=5,
+            )
 
 
 def _play(model: ModelSpec, samples: xr.Dataset, task: Any, rng: np.random.Generator) -> Played:

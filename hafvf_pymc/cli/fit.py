@@ -31,6 +31,8 @@ def run(args: argparse.Namespace) -> int:
 
     print(model.headline(), end="\n\n", flush=True)
     with results.occupied(folder):
-        fit = results.sample(model, analysis.sampling, folder, args.overwrite, analysis.results, args.scheduler)
+        fit = results.sample(
+            model, analysis.sampling, folder, args.overwrite, analysis.results, args.scheduler
+        )
         written = results.write_all(fit, folder, args)
     return 0 if written else console.FAILED

@@ -112,9 +112,9 @@ def _fit(model: "Model", settings: Mapping[str, Any], replaceable: Path | None) 
         warnings.filterwarnings("ignore", "This fit should not be trusted", FitWarning)
         try:
             return model.fit(**settings)
-        except CheckpointError:
+        except CheckpointError as error:
             if replaceable is None:
-                raise
+                raise CheckpointError(f"{error} In --out, --overwrite replaces it.") from None
             replaceable.unlink()
             return model.fit(**settings)
 

@@ -89,7 +89,8 @@ def responses(model: ModelSpec) -> pd.DataFrame:
 
 def place(point: pd.Series) -> str:
     stage = " (second stage)" if point["stage"] == 2 else ""
-    return f"subject {point['subject']} trial {point['trial']}{stage}"
+    row = f" (data row {point['row'] + 1})" * int(point["trial"] != point["nth_trial"])
+    return f"subject {point['subject']} trial {point['trial']}{stage}{row}"
 
 
 def refuse_impossible(model: ModelSpec, finite: np.ndarray) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.labels import as_label
 from hafvf_pymc.core.trials import Trials
 
 
@@ -25,4 +26,6 @@ def keys(trials: Trials, rows: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def place(trials: Trials, row: int | np.integer) -> str:
-    return f"trial {trial_numbers(trials)[row]} of subject {trials.subjects[trials.subject[row]]!r}"
+    (subject,), (trial,), *_ = (found := keys(trials, np.array([row]))).values()
+    blocks = "".join(f", {name} {as_label(label)}" for name, (label,) in [*found.items()][2:])
+    return f"trial {trial} of subject {subject!r}{blocks}"

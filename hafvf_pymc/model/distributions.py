@@ -1,5 +1,6 @@
 """A prior given as the name and arguments of a PyMC distribution."""
 
+import inspect
 import math
 from difflib import get_close_matches
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pymc as pm
 
 from hafvf_pymc._util.eager import EAGER
+from hafvf_pymc._util.labels import listed
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
@@ -51,23 +53,43 @@ def check_distribution(parameter: Settled, units: Units) -> None:
         )
 
 
+def ignored_arguments(parameter: Settled) -> str:
+    """What to say if its distribution has any, as PyMC passes over those that it does not know."""
+    if not parameter.distribution:
+        return ""
+    family, given = _family(parameter), dict(parameter.distribution)
+    signature = inspect.signature(family.dist).parameters.values()
+    known = [each.name for each in signature if each.kind == each.POSITIONAL_OR_KEYWORD]
+    if not (ignored := [key for key in given if key not in ("name", *known)]):
+        return ""
+    return (
+        f"{parameter.name}: PyMC's {given['name']} would ignore {listed(ignored)}, and use its "
+        f"defaults. Its arguments are {', '.join(known)}."
+    )
+
+
 def _whole(parameter: Settled) -> Any:
-    arguments = dict(parameter.distribution)
+    family, arguments = _family(parameter), dict(parameter.distribution)
+    del arguments["name"]
+    try:
+        return family.dist(**arguments)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise _refusal(parameter, error) from None
+
+
+def _family(parameter: Settled) -> Any:
     families = {
         name: each
         for name, each in vars(pm).items()
         if isinstance(each, type) and issubclass(each, pm.distributions.Continuous)
     }
-    if (name := str(arguments.pop("name", None))) not in families:
+    if (name := str(dict(parameter.distribution).get("name"))) not in families:
         close = get_close_matches(name, families, n=1)
         raise InputError(
             f"{parameter.name}: a prior's distribution needs the `name` of a continuous PyMC "
             f"distribution, and {name!r} is none. Did you mean {(close or ['Gamma'])[0]!r}?"
         )
-    try:
-        return families[name].dist(**arguments)  # type: ignore[attr-defined]
-    except (TypeError, ValueError, NotImplementedError) as error:
-        raise _refusal(parameter, error) from None
+    return families[name]
 
 
 def _refusal(parameter: Settled, error: Exception) -> InputError:

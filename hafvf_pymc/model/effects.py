@@ -61,6 +61,7 @@ class Design:
     n_random: int  # how many of the terms within subjects have a random slope
     uncentred: bool = False  # whether it has interactions that were formed before centring
     doubts: tuple[str, ...] = ()  # about cells that look like slips
+    columns: tuple[str, ...] = ()  # of the table, which the formula reads
     # The random slopes that got a mean for each session, and "" if the parameter itself did.
     by_session: tuple[str, ...] = ()
 
@@ -88,8 +89,9 @@ class Design:
         present, first, member = np.unique(owner, return_index=True, return_inverse=True)
         rows, covariates = _Rows(first, member), Covariates(frame, strict=centre_first)
         by_session: tuple[str, ...] = ()
+        idle: list[str] = []
         try:
-            parsed = parse_terms(terms) if terms else []
+            parsed = parse_terms(terms, idle) if terms else []
             found = products(parsed, covariates) if parsed else []
             own = {frozenset(term) for term in parsed}
             with np.errstate(all="ignore"):
@@ -119,7 +121,8 @@ class Design:
             within=np.ascontiguousarray(values[:, n_between:]),
             n_random=sum(column.random for column in columns),
             uncentred=not centre_first and any(len(each.parts) > 1 for each in found),
-            doubts=tuple(dict.fromkeys(covariates.doubts)),
+            doubts=(*dict.fromkeys(covariates.doubts), *(f"{name} ~ {terms}: {x}" for x in idle)),
+            columns=tuple(covariates.read),
             by_session=by_session,
         )
 

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from hafvf_pymc._util.eager import Arrays
+from hafvf_pymc._util.labels import listed
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
@@ -19,6 +20,8 @@ from hafvf_pymc.model.observations import Observations
 from hafvf_pymc.model.priors import Settled
 from hafvf_pymc.model.sessions import Sessions
 from hafvf_pymc.model.tier import Tier
+
+_RESULTS = ("choice", "second_choice", "outcome", "rt", "report")  # roles of columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +137,15 @@ class TierMaker:
         frame = self.trials.table.iloc[made.row if parameter.name in self.effects else []]
         if len(frame) and self.trials.states and "stage" not in frame:
             frame = frame.assign(stage=made.stage.astype(str))
-        return self._tier(parameter, frame, made.row).at(keep)
+        tier = self._tier(parameter, frame, made.row).at(keep)
+        results = {name for role in _RESULTS for name in self.trials.columns.get(role, ())}
+        if tier.design is None or not (known := [k for k in tier.design.columns if k in results]):
+            return tier
+        doubt = (
+            f"{parameter.name} depends on {listed(known)} of the same trial, so each response "
+            "helps to predict itself. For the previous trial's value, add a column that holds that."
+        )
+        return replace(tier, design=replace(tier.design, doubts=(*tier.design.doubts, doubt)))
 
     def _tier(self, parameter: Settled, frame: pd.DataFrame, rows: np.ndarray) -> Tier:
         """`frame` has the columns that its formula reads, at these rows of the trials."""

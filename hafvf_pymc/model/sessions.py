@@ -1,6 +1,6 @@
 """The sessions of a test-retest study, in each of which a subject has values of their own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,14 @@ class Sessions:
         sessions._check(trials)
         return sessions
 
+    def in_order(self, trials: Trials) -> Trials:
+        """With the words that name sessions as ordered levels, so that "pre" precedes "post"."""
+        cells = trials.table[self.column]
+        if pd.api.types.is_numeric_dtype(cells):
+            return trials
+        ordered = pd.Categorical.from_codes(self.of_row, pd.Index(self.labels))
+        return replace(trials, table=trials.table.assign(**{self.column: ordered}))
+
     def doubts(self) -> list[str]:
         """About a session so rare that it may be a slip."""
         counts = self.attended.sum(axis=0)
@@ -78,6 +86,8 @@ def _numbered(cells: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     codes, distinct = pd.factorize(cells)
     spelled = [as_label(each) for each in distinct]
     labels = list(dict.fromkeys(spelled))
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        labels = [label for label in map(as_label, cells.cat.categories) if label in labels]
     if not np.isnan(numbers := pd.to_numeric(labels, errors="coerce")).any():
         labels = [labels[index] for index in np.argsort(numbers)]
     return pd.Index(labels).get_indexer(pd.Index(spelled))[codes], tuple(labels)

@@ -47,6 +47,8 @@ class ModelSpec:
         sessions: str | None = None,
         lkj_eta: float = 1.0,
     ) -> None:
+        visited = None if sessions is None else Sessions.of(trials, sessions)
+        trials = visited.in_order(trials) if visited else trials
         self.trials, self.scored, self._centre_first = trials, scored, centre_first
         self.agent = Agent.for_trials(trials, learner, response)
         self.units = outcome_units(trials, outcome_scale)
@@ -69,7 +71,6 @@ class ModelSpec:
                 "Check the columns named in read_trials."
             )
         learned = frozenset(each.name for each in self.agent.learner_parameters)
-        visited = None if sessions is None else Sessions.of(trials, sessions)
         maker = TierMaker(trials, formulas, centre_first, visited)
         tiers = {
             name: maker.for_learner(each)

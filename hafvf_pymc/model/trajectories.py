@@ -52,7 +52,7 @@ def trajectories(
     # The table's own `value`, say, must not pass for the model's.
     places |= {
         f"{name}_input" if name in table else name: trials.table[name].array[rows]
-        for name in keep
+        for name in (*trials.columns.get("cue", ()), *keep)
         if name not in places
     }
     table = pd.DataFrame(places).join(table)

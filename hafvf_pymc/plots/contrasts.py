@@ -66,7 +66,7 @@ def effects(
     for panel, name in zip(panels, names, strict=True):
         _means(panel, table.loc[name])
         panel.set_ylabel(style.wrapped(name, 32))
-    style.caption(figure, f"Posterior medians with {100 * prob:g}% intervals")
+    style.caption(figure, f"Group values: posterior medians with {100 * prob:g}% intervals")
     figure.table = table.droplevel(0) if isinstance(quantity, str) else table
     return figure
 

@@ -34,7 +34,8 @@ def trajectories(
     ----------
     fit : Fit
     subject : str, optional
-        A subject's label, for posterior means and intervals beside the outcomes seen. By default,
+        A subject's label, for posterior means and intervals beside the outcomes seen; with cues,
+        there is a line for each cue. By default,
         lines are means over subjects for the option taken. Over a missed trial a subject keeps
         their last value, and a line ends where fewer than half of its subjects are left.
     by : str, list of str or dict, optional
@@ -73,7 +74,9 @@ def trajectories(
     figure.set_figheight(3.3 + 1.4 * len(signals))
     panels[0].get_gridspec().set_height_ratios([1.8, *[1] * len(signals)])  # type: ignore[union-attr]
     beliefs = alone and not cells.names
-    if beliefs:
+    if beliefs and trials.cues:
+        _cues(panels[0], table, trials)
+    elif beliefs:
         _options(panels[0], table, taken["option"].value_counts().reindex(paying, fill_value=0))
     by_row = taken.reindex(trials.table.index).reset_index(drop=True)
     for panel, name in list(zip(panels, ["value", *signals], strict=True))[beliefs:]:
@@ -103,6 +106,18 @@ def _options(panel: Axes, table: pd.DataFrame, counts: pd.Series) -> None:
     for i, option in enumerate(shown):
         own, colour = table[table["option"] == option], style.colour(i)
         label = "Belief" if len(counts) == 1 else f"Option {as_text(option)}"
+        ends = own["value_lower"], own["value_upper"]
+        panel.fill_between(own["trial"], *ends, color=colour, alpha=0.17, lw=0)
+        panel.plot(own["trial"], own["value"], color=colour, lw=1.2, label=label)
+        panel.plot(own["trial"], own["outcome"], ".", color=colour, ms=3.5, alpha=0.6)
+
+
+def _cues(panel: Axes, table: pd.DataFrame, trials: Trials) -> None:
+    """For each cue, one subject's belief about the option that they chose most for it."""
+    tracks = pd.Series(trials.track, trials.table.index)
+    for i, (_, rows) in enumerate(table.groupby(tracks[table.index].to_numpy())):
+        own = rows[rows["option"] == rows.groupby("option")["chosen"].sum().idxmax()]
+        colour, label = style.colour(i % _MOST_OPTIONS), "A cue's usual choice" * (i == 0)
         ends = own["value_lower"], own["value_upper"]
         panel.fill_between(own["trial"], *ends, color=colour, alpha=0.17, lw=0)
         panel.plot(own["trial"], own["value"], color=colour, lw=1.2, label=label)

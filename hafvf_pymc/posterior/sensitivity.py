@@ -25,6 +25,7 @@ from hafvf_pymc.posterior.summary import reported_draws
 
 SENSITIVE = 0.05  # ArviZ's threshold
 _TAIL = 0.01  # of the prior, beyond a posterior median that is in conflict with it
+_LIKE_THE_PRIOR = 0.75  # of its mass, within a posterior's 90% interval
 FEWEST_DRAWS = 100
 
 
@@ -60,12 +61,16 @@ def prior_sensitivity(fit: Posterior, parameters: list[str], draws: int) -> pd.D
         table = pd.DataFrame({name: psense(tree, group=name)["x"].to_numpy() for name in totals})
     keys = ["parameter", *["subject"] * int(labels["subject"].nunique() > 1)]
     table = table.join(labels[keys].reset_index(drop=True)).set_index(keys)
-    table["prior_below"] = table.index.get_level_values("parameter").map(prior_shares(fit))
+    # The slope of a mean in the prior's power is its covariance with the log-prior.
+    centred = totals["prior"] - totals["prior"].mean()
+    table["shift_if_weaker"] = -0.5 * values.reshape(len(values), -1) @ centred / len(centred)
+    names = table.index.get_level_values("parameter")
+    low, table["prior_below"], high = (names.map(prior_shares(fit, q)) for q in (0.05, 0.5, 0.95))
     sensitive = table["prior"] >= SENSITIVE
     table["diagnosis"] = np.select(
         [
             _in_conflict(table["prior_below"]),
-            sensitive & (table["likelihood"] < SENSITIVE),
+            sensitive & (high - low > _LIKE_THE_PRIOR),
             sensitive,
         ],
         ["prior-data conflict", "strong prior, weak data", "sensitive to the priors"],
@@ -95,39 +100,39 @@ def _log_prior(fit: Posterior, samples: xr.Dataset, parameters: list[str]) -> np
     return total
 
 
-def prior_shares(fit: Posterior) -> dict[str, float]:
-    """The share of each prior that lies below the posterior median, by the name in a summary."""
-    medians = fit.posterior.median(("chain", "draw"))
+def prior_shares(fit: Posterior, quantile: float = 0.5) -> dict[str, float]:
+    """The share of each prior below this quantile of the posterior, by the name in a summary."""
+    points = fit.posterior.quantile(quantile, ("chain", "draw"))
     tiers = (tier for tier in fit.model.hierarchy.values() if tier.parameter.sampled)
-    shares = {name: float(share) for tier in tiers for name, share in _shares(fit, tier, medians)}
+    shares = {name: float(share) for tier in tiers for name, share in _shares(fit, tier, points)}
     if joint := fit.model.hierarchy.correlations:
-        below = stats.beta.cdf(medians[CORRELATION], *[joint.marginal_shapes] * 2, -1, 2)
+        below = stats.beta.cdf(points[CORRELATION], *[joint.marginal_shapes] * 2, -1, 2)
         shares |= {f"{CORRELATION}[{k}]": v for k, v in zip(joint.pair_labels, below, strict=True)}
     return shares
 
 
-def _shares(fit: Posterior, tier: Tier, medians: xr.Dataset) -> Iterator[tuple[str, float]]:
+def _shares(fit: Posterior, tier: Tier, points: xr.Dataset) -> Iterator[tuple[str, float]]:
     parameter, names = tier.parameter, tier.names
-    label = names.group if names.group in medians else tier.name
-    if names.loc in medians or tier.shape == (1,):
+    label = names.group if names.group in points else tier.name
+    if names.loc in points or tier.shape == (1,):
         if parameter.distribution:
             with exclusive():
                 prior = pymc_model(fit.model)[names.natural_raw]
                 drawn = pm.draw(prior, 1000, random_seed=0, mode=EAGER)
-            yield label, np.mean(drawn < medians[names.natural_raw].item())
+            yield label, np.mean(drawn < points[names.natural_raw].item())
         else:
-            link = medians[names.loc if names.loc in medians else names.raw].item()
+            link = points[names.loc if names.loc in points else names.raw].item()
             yield (
                 label,
                 stats.norm.cdf(link, parameter.to_link(parameter.median), parameter.top_width),
             )
     for name, scale in {names.sd: parameter.between, names.slope_sd: parameter.between / 2}.items():
-        for index in np.ndindex(medians[name].shape) if name in medians else ():
-            sd = medians[name][index]
-            place = "".join(f"[{sd[dim].item()}]" for dim in medians[name].dims)
+        for index in np.ndindex(points[name].shape) if name in points else ():
+            sd = points[name][index]
+            place = "".join(f"[{sd[dim].item()}]" for dim in points[name].dims)
             yield name + place, stats.weibull_min.cdf(sd.item(), 2, scale=scale)
     if tier.design is not None:
-        for term, size in zip(tier.design.terms, medians[names.effect_raw].data, strict=True):
+        for term, size in zip(tier.design.terms, points[names.effect_raw].data, strict=True):
             yield f"{names.effect}[{term}]", stats.norm.cdf(size / parameter.effect)
 
 

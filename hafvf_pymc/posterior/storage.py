@@ -17,6 +17,7 @@ from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.component import ORIGIN, Component, known_classes
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import FitWarning, InputError
+from hafvf_pymc.model.distributions import ignored_arguments
 from hafvf_pymc.model.spec import ModelSpec
 
 FORMAT_VERSION = 2
@@ -81,7 +82,8 @@ def read(path: str | os.PathLike[str]) -> tuple[ModelSpec, xr.DataTree]:
         tree["posterior"], tree.attrs["hafvf_run"]
     except (KeyError, json.JSONDecodeError) as error:
         raise InputError(f"{file} has lost a part ({error}). Restore it from a copy.") from None
-    for doubt in model.learner.doubts(trials) if found == 1 else ():
+    slips = filter(None, (ignored_arguments(tier.parameter) for tier in model.hierarchy.values()))
+    for doubt in (*(model.learner.doubts(trials) if found == 1 else ()), *slips):
         message = f"{doubt} Version 0.1.0 did not check this: make the model anew, and fit again."
         warnings.warn(message, FitWarning, stacklevel=3)
     if uncentred := model.hierarchy.uncentred:

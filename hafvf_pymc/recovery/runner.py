@@ -4,7 +4,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import closing
 from typing import Any
 
@@ -12,7 +12,6 @@ from loky import ProcessPoolExecutor
 
 from hafvf_pymc._util.executors import connected
 from hafvf_pymc._util.progress import Progress, duration
-from hafvf_pymc.errors import InputError
 from hafvf_pymc.recovery.store import Result, Store
 
 type Job = Callable[[], Result]

@@ -1,9 +1,12 @@
 """A methods section, from what the fit recorded."""
 
+import re
 from collections.abc import Iterator
 
 from hafvf_pymc.comparison import loo
+from hafvf_pymc.posterior.cells import as_names
 from hafvf_pymc.posterior.diagnostics import sampling_problems, sampling_report
+from hafvf_pymc.posterior.questions import requests
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report import correlations, model_prose, prior_prose
 from hafvf_pymc.report.blocks import Block, Text
@@ -23,6 +26,17 @@ _REFERENCES = {
     "Vehtari et al. 2021": "Vehtari et al. (2021). Rank-normalization, folding, and localization: "
     "an improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16(2). "
     "doi:10.1214/20-BA1221",
+}
+_ANSWERS = {
+    "parameter": "Means and contrasts of parameters were computed for each draw, and describe the "
+    "median participant.",
+    "by trial": "Trial-wise quantities were averaged within participants and then over them, with "
+    "a Bayesian bootstrap of participants for each draw.",
+    "negligible": "We give the posterior probability that a difference lies in a region that we "
+    "take as negligible.",
+    "correlate": "Correlations with participants' measures were estimated in a second step, by "
+    "fitting a normal regression to each participant's likelihood as recovered from the draws, "
+    "with a uniform prior on the correlation.",
 }
 
 
@@ -48,10 +62,14 @@ def _parts(fit: Posterior) -> tuple[list[str], list[str]]:
         prior_prose.effects(model),
         correlations.methods(fit),
         _inference(fit),
+        _answers(fit),
     ]
     paragraphs = [paragraph for sentences in parts if (paragraph := " ".join(sentences))]
     cited = [entry for words, entry in _REFERENCES.items() if words in " ".join(paragraphs)]
     own = [*model.learner.stage_learner.references, *model.response.references]
+    if not model.learner.stage_learner.references:
+        works = re.findall(r"\((.* \d{4})\)", model.learner.stage_learner.citation)
+        own += [f"{work}. [Add the full reference.]" for work in works]
     return paragraphs, sorted({*cited, *own})
 
 
@@ -69,10 +87,21 @@ def _inference(fit: Posterior) -> Iterator[str]:
         yield from _sampling(fit, seed)
     if size["chain"] * size["draw"] >= loo.FEWEST_DRAWS:
         yield (
-            "Predictive accuracy is by Pareto-smoothed leave-one-out cross-validation (Vehtari et "
-            "al. 2017), with ArviZ (Martin et al. 2026)."
+            "Any predictive accuracy is by Pareto-smoothed leave-one-out cross-validation "
+            "(Vehtari et al. 2017), with ArviZ (Martin et al. 2026)."
         )
     yield f"We used {in_words(f'{k} {number}' for k, number in run['versions'].items())}."
+
+
+def _answers(fit: Posterior) -> Iterator[str]:
+    """How the questions that the fit keeps, and those of its formulas, are answered."""
+    model, said = fit.model, {}
+    for question in requests.with_those_of_the_model(model, requests.stored(fit)).values():
+        for name in as_names("quantity", question.options.get("quantity")):
+            said["parameter" if name in model.hierarchy else "by trial"] = True
+        said[question.kind] = True
+        said |= dict.fromkeys({"negligible"} & question.options.keys(), True)
+    yield from (sentence for kind, sentence in _ANSWERS.items() if kind in said)
 
 
 def _sampling(fit: Posterior, seed: str) -> Iterator[str]:

@@ -67,7 +67,8 @@ def data(model: ModelSpec) -> Iterator[str]:
     yield (
         f"Outcomes were standardised by subtracting {units.centre:.4g} and dividing by "
         f"{units.scale:.4g}{', which coded them as −1 and 1' * units.binary}. Parameters are given "
-        "in the original units."
+        "in the original units, and their effects and standard deviations on the link scale of "
+        "their standardised values."
     )
     if resets := int(trials.episode[-1]) + 1 - people:
         columns = trials.columns.get("reset", ())
@@ -79,7 +80,13 @@ def data(model: ModelSpec) -> Iterator[str]:
     else:
         yield "Beliefs were never reset within a participant."
     if trials.cues:
-        yield f"Each of the {len(trials.cues)} cues had beliefs of its own."
+        yield f"Each of the {len(trials.cues)} cues had beliefs, and a last choice, of its own."
+    chosen = np.flatnonzero((trials.choice >= 0) & (trials.second_choice is None))
+    if more := int((np.isfinite(trials.outcomes[chosen]).sum(axis=1) > 1).sum()):
+        yield (
+            f"On {more / len(chosen):.0%} of the trials with a choice, the learner also learned "
+            "the outcome of an option that was not chosen, as shown or as implied by the task."
+        )
     yield from _left_out(model)
 
 

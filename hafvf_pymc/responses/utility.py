@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add, mul
@@ -16,6 +16,7 @@ from hafvf_pymc.core.features import RESERVED, check_feature
 from hafvf_pymc.core.formulas.terms import parse_terms
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.core.places import place
+from hafvf_pymc.core.strays import cells, strays
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.units import Per
 from hafvf_pymc.errors import InputError
@@ -55,8 +56,11 @@ class Utility(Component):
     @cached_property
     def terms(self) -> list[tuple[str, ...]]:
         """Each with `value` first, so that the order of writing does not change a weight's name."""
+        idle: list[str] = []
         try:
-            parsed = parse_terms(self.formula)
+            parsed = parse_terms(self.formula, idle)
+            if idle:
+                raise InputError(idle[0].partition(" For a column")[0])
         except InputError as error:
             raise InputError(f"In the utility {self.formula!r:.200}: {error}") from None
         for factor in (factor for term in parsed for factor in term):
@@ -219,6 +223,18 @@ class WithUtility(Response):
         if self.utility == _VALUE:
             return self
         return replace(self, utility=self._utility.bind(trials))  # type: ignore[type-var]
+
+    def doubts(self, trials: Trials) -> Iterable[str]:
+        yield from super().doubts(trials)
+        for name in self.features_used:
+            values = trials.features[name]
+            if (far := strays(values, reach=5)).any():
+                rows = trials.table.index.to_numpy()[np.nonzero(far)[0]]
+                yield (
+                    f"The feature {name!r} has {cells(values[far], rows)}, far from its other "
+                    "values. That would decide its weight and its prior, so correct it if it is a "
+                    "slip."
+                )
 
     def to_dict(self) -> dict[str, Any]:
         """Without the default utility, so that runs of version 0.1.0 can be resumed."""

@@ -12,6 +12,23 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.model.tier import Tier
 
 
+def with_slope_sd(samples: xr.Dataset, tier: Tier, sd: Any, rng: np.random.Generator) -> xr.Dataset:
+    """The draws with subjects' effects scattered anew, by this sd for each random term."""
+    assert tier.design is not None
+    design, names = tier.design, tier.names
+    random = design.within_terms[: design.n_random]
+    if not random:
+        raise InputError(f"{tier.name} has no effect within subjects. Leave out {names.slope_sd}.")
+    slopes = samples[names.slope].copy(deep=True)
+    for term, size in (sd if isinstance(sd, Mapping) else dict.fromkeys(random, sd)).items():
+        if term not in random:
+            raise unknown(f"random term of {tier.name}", term, random)
+        check_number(f"{names.slope_sd}[{term}]", size, 0)
+        effect = samples[names.effect].to_numpy()[:, [design.terms.index(term)]]
+        slopes[..., random.index(term)] = rng.normal(effect, size, slopes.shape[:2])
+    return samples.drop_vars(names.slope_sd, errors="ignore").assign({names.slope: slopes})
+
+
 def with_effects(
     samples: xr.Dataset, tier: Tier, sizes: Any, units: Units, given: Collection[str]
 ) -> xr.Dataset:

@@ -81,7 +81,8 @@ def doubt_effects(fit: Posterior, simulated: Collection[str]) -> None:
             warnings.warn(
                 f"In the fit, {name} changes within subjects ({formula}), but new subjects keep "
                 f"their average value. To simulate the change, give its formula in `effects`, and "
-                f"its size from fit.summary() as parameters={{'{Names(name).effect}': ...}}.",
+                f"{Names(name).effect} and {Names(name).slope_sd} from fit.summary() in "
+                "`parameters`.",
                 DataWarning,
                 stacklevel=4,
             )

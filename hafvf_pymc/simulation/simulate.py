@@ -14,6 +14,7 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.learners.hafvf.learner import HAFVF
 from hafvf_pymc.learners.two_stage import TwoStage
+from hafvf_pymc.model.distributions import ignored_arguments
 from hafvf_pymc.model.effects import parse_effects
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.names import Names
@@ -25,7 +26,7 @@ from hafvf_pymc.responses.diffusion import Diffusion
 from hafvf_pymc.responses.report import Report
 from hafvf_pymc.responses.softmax import Softmax
 from hafvf_pymc.responses.utility import WithUtility
-from hafvf_pymc.simulation.effects import with_effects
+from hafvf_pymc.simulation.effects import with_effects, with_slope_sd
 from hafvf_pymc.simulation.play import play
 from hafvf_pymc.simulation.population import (
     doubt_effects,
@@ -74,8 +75,9 @@ def simulate(
     parameters : dict, optional
         By name, in the outcomes' units: one number for all, one for each subject, or a SciPy
         distribution. `<parameter>_effect` is the size of an effect on the link scale, or a dict of
-        them by term. The rest come from the fit, or else from their priors: first a group is
-        drawn, and then its subjects.
+        them by term. `<parameter>_slope_sd` is how much subjects differ in an effect within
+        subjects. The rest come from the fit, or else from their priors: first a group is drawn,
+        and then its subjects.
     priors : dict, optional
         As in `Model`.
     effects : str or list of str, optional
@@ -255,9 +257,13 @@ class Setup:
     ) -> Study:
         check_count("subjects", subjects)
         template = lay_out(self.task, subjects, self.length(trials), rng, covariates)
-        own = {k: v for k, v in parameters.items() if k not in self.effect_names}
+        sizes = {*self.effect_names, *(Names(name).slope_sd for name in self.effects or ())}
+        own = {k: v for k, v in parameters.items() if k not in sizes}
         given = given_values(own, subjects, rng)
         model = self.model(template)
+        for tier in model.hierarchy.values():
+            if slip := ignored_arguments(tier.parameter):
+                raise InputError(slip)
         for end in (np.min, np.max):  # refuses unknown names and values out of range
             ends = {name: float(end(value)) for name, value in given.items()}
             settle(model.agent.parameters, ends, model.units, subjects)
@@ -277,6 +283,8 @@ class Setup:
         for label, name in self.effect_names.items():
             tier = model.hierarchy[name]
             samples = with_effects(samples, tier, parameters.get(label, {}), model.units, given)
+            if tier.names.slope_sd in parameters:
+                samples = with_slope_sd(samples, tier, parameters[tier.names.slope_sd], rng)
         truth = samples.isel(sample=0, drop=True).assign_attrs(parameters=list(model.hierarchy))
         return Study(play(model, samples, rng).trials(0), truth, model)
 

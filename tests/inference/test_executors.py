@@ -57,7 +57,9 @@ def test_a_killed_worker_changes_no_draw(model, local, client, monkeypatch):
 def test_the_commands_take_a_scheduler(study, local, client, tmp_path):
     study.to_csv(table := tmp_path / "study.csv", index=False)
     (first := tmp_path / "first.toml").write_text('learner = "RescorlaWagner"')
-    (second := tmp_path / "second.toml").write_text('learner = "RescorlaWagner"\npriors.lapse = 0.1')
+    (second := tmp_path / "second.toml").write_text(
+        'learner = "RescorlaWagner"\npriors.lapse = 0.1'
+    )
     flags = f"--draws 40 --tune 40 --chains 2 --seed 3 --scheduler {client.scheduler.address}"
     models = ["--model", str(first), str(second)]
     assert main(["compare", str(table), *models, *flags.split(), "--out", str(tmp_path)]) == 0

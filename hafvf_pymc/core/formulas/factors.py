@@ -208,7 +208,8 @@ class _Reader:
         names = ", ".join(name for name in _FUNCTIONS if "." not in name)
         raise InputError(
             f"{ast.unparse(node)!r} is not allowed in a formula. Add it to the table as a column, "
-            f"or use arithmetic (with ** for a power) and these functions: {names}."
+            f"or use arithmetic (with ** for a power) and these functions: {names}. R's factor(x) "
+            "is C(x) here."
         )
 
     def _call(self, function: Callable[..., Any], call: ast.Call) -> Any:

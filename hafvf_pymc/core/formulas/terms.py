@@ -18,11 +18,18 @@ _TOKEN = re.compile(
     r"\s*(?:(?P<code>[\w.]+\(|\{)|(?P<word>[\w.]+)|`(?P<column>[^`]+)`|(?P<sign>\*\*|%in%|\S))"
 )
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 2, ":": 3, "**": 4, "^": 4}
+_IDLE = {
+    "-": "It takes a term out, and does not subtract. Write +, as a weight can be negative.",
+    **dict.fromkeys(("**", "^"), "It crosses terms. For a column's square, write I(x**2)."),
+}
 _KEEP_INTERCEPT = "Keep the intercept, which is the group's mean, and name a column."
 
 
-def parse_terms(text: str) -> list[Term]:
-    """The terms other than the intercept, main effects first."""
+def parse_terms(text: str, doubts: list[str] | None = None) -> list[Term]:
+    """The terms other than the intercept, main effects first.
+
+    `doubts` gets a message for each operator that does nothing, and was surely meant as arithmetic.
+    """
     if len(text) > _LONGEST:
         raise InputError(f"The formula is longer than {_LONGEST} characters. Shorten it.")
     tokens = list(_tokens(text))
@@ -34,7 +41,7 @@ def parse_terms(text: str) -> list[Term]:
     start = ["1"] if tokens[:1] in (["+"], ["-"]) else ["1", "+"]
     stack = [*start, *tokens][::-1]
     try:
-        terms = _expression(stack)
+        terms = _expression(stack, [] if doubts is None else doubts)
     except RecursionError:
         raise InputError("The formula is nested too deeply. Simplify it.") from None
     if stack:
@@ -70,18 +77,20 @@ def _closing(text: str, start: int) -> int:
     raise InputError("A bracket is never closed. Close it.")
 
 
-def _expression(stack: list[str | Factor], least: int = 1) -> list[Term]:
-    terms = _operand(stack)
+def _expression(stack: list[str | Factor], doubts: list[str], least: int = 1) -> list[Term]:
+    terms = _operand(stack, doubts)
     while stack and (level := _PRECEDENCE.get(str(stack[-1]), 0)) >= least:
-        sign = str(stack.pop())
+        sign, before = str(stack.pop()), terms
         if sign in ("**", "^"):
             terms = _power(terms, stack.pop() if stack else "")
         else:
-            terms = _combine(sign, terms, _expression(stack, level + 1))
+            terms = _combine(sign, terms, _expression(stack, doubts, level + 1))
+        if sign in _IDLE and terms == before:
+            doubts.append(f"`{sign}` does nothing here. {_IDLE[sign]}")
     return terms
 
 
-def _operand(stack: list[str | Factor]) -> list[Term]:
+def _operand(stack: list[str | Factor], doubts: list[str]) -> list[Term]:
     if not stack:
         raise InputError("The formula ends too soon. Name a column after each operator.")
     match token := stack.pop():
@@ -92,9 +101,9 @@ def _operand(stack: list[str | Factor]) -> list[Term]:
         case "0":
             raise InputError(_KEEP_INTERCEPT)
         case "+":
-            return _operand(stack)
+            return _operand(stack, doubts)
         case "(":
-            terms = _expression(stack)
+            terms = _expression(stack, doubts)
             if not stack:
                 raise InputError("A bracket is never closed. Close it.")
             if (token := stack.pop()) == ")":

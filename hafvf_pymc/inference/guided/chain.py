@@ -56,7 +56,7 @@ class Moves:
 
     @cached_property
     def _mean_variances(self) -> np.ndarray:
-        """Of a subject's prior mean in each own column, as NUTS's steps assume it with one pinned."""
+        """Of a subject's prior mean in each own column, as NUTS assumes with one pinned."""
         design = self.group.design[:, : self.group.n_own]
         covariance = np.linalg.inv(self.curvature + self.pinned_curvature.mean(axis=0))
         return (design @ covariance * design).sum(axis=-1).mean(axis=0)

@@ -30,7 +30,9 @@ def drive(sampler: Sampler, target: Target, cores: int, between: Callable[[], No
             pool.submit(sampler.next_phase, target).result()
 
 
-def _wave(pool: futures.Executor, cores: int, waiting: deque[Piece], advance: Callable[[Piece], bool]) -> None:
+def _wave(
+    pool: futures.Executor, cores: int, waiting: deque[Piece], advance: Callable[[Piece], bool]
+) -> None:
     """The pieces take turns, so that the chains advance in step."""
     end, stopped, turn = time.monotonic() + _WAVE_SECONDS, threading.Event(), threading.Lock()
 

@@ -31,7 +31,7 @@ def drive_remotely(
     executor: futures.Executor,
     between: Callable[[float], None],
 ) -> None:
-    """As `drive`. `between` gets the CPU seconds that the workers have spent since its last call."""
+    """As `drive`. `between` gets the CPU seconds that workers have spent since its last call."""
     sent_model = cloudpickle.dumps(ModelSpec.from_spec(model))  # with a class from a notebook
     running: set[futures.Future] = set()
 

@@ -36,7 +36,6 @@ _WORTH_LENGTHENING = 4.0  # a round that needs to grow more than so many times i
 _CAREFUL_ACCEPTS = (0.95, 0.99)
 
 
-
 class Target(NamedTuple):
     group: Group
     likelihood: LogLikelihood

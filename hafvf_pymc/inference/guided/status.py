@@ -24,5 +24,5 @@ class Status(Progress):
         self._first = then, before = self._first or (now, done)
         if done > before:
             left = duration(sampler.iterations_left * (now - then) / (done - before))
-            parts.append(f"{'at least' if sampler.is_tuning else 'about'} {left} left")
+            parts.append(f"{'perhaps' if sampler.is_tuning else 'about'} {left} left")
         return self.update("Running", ", ".join(parts))

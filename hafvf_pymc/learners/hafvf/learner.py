@@ -1,7 +1,7 @@
 """The Hierarchical Adaptive Forgetting Variational Filter (Moens & Zénon 2019)."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from hafvf_pymc._util.arguments import check_choice
 from hafvf_pymc.core.parameters import Parameter
+from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner, Replay, Tensors, Verdict
 from hafvf_pymc.learners.hafvf import standalone
@@ -134,6 +135,16 @@ class HAFVF(FilterSteps):
             learner = copy(self)
             object.__setattr__(learner, "unobserved", "frozen")
         return learner.beliefs(state, p)
+
+    def doubts(self, trials: Trials) -> Iterable[str]:
+        yield from super().doubts(trials)
+        both = trials.outcomes[~np.isnan(trials.outcomes).all(axis=1)]
+        mirrored = both.shape[1] == 2 and len(both) > 20 and np.ptp(both.sum(axis=1)) == 0
+        if mirrored and self.stability == "shared" and self.levels > 1:
+            yield (
+                "The two options' outcomes mirror each other, so their shared belief about "
+                "stability counts each surprise twice. Give HAFVF(stability='per_option')."
+            )
 
     def check_differentiable(self) -> None:
         if self.sweeps is None and self.levels > 1:

@@ -24,12 +24,13 @@ class Covariates:
     frame: pd.DataFrame
     strict: bool = True
     doubts: list[str] = field(default_factory=list)
+    read: dict[str, None] = field(default_factory=dict)  # the columns so far, in order
 
     def column(self, name: str) -> pd.Series:
         """Its values, indexed from 0."""
         if name not in self.frame:
             raise unknown("column", name, self.frame.columns)
-        values = self.frame[name]
+        values, self.read[name] = self.frame[name], None
         if (missing := values.isna()).any():
             raise InputError(
                 f"Column {name!r} is missing in {missing.sum()} rows, first in data row "
@@ -54,7 +55,9 @@ class Covariates:
 
     def check_not_numbers(self, label: str, values: pd.Series) -> None:
         """One cell of text turns a column of numbers into as many levels."""
-        if isinstance(values.dtype, pd.CategoricalDtype):
+        if label == "subject":
+            self.doubts.append("Every subject has a value of their own. Take `subject` out.")
+        if label == "subject" or isinstance(values.dtype, pd.CategoricalDtype):
             return
         numbers = pd.to_numeric(values.astype(str).str.replace(",", "."), errors="coerce")
         text, distinct = numbers.isna().to_numpy(), numbers.nunique()

@@ -66,12 +66,21 @@ def _of_parameter(fit: Posterior, name: str, by: Levels) -> CellDraws:
         own = model.units.to_standard(samples[name].to_numpy().ravel(), tier.parameter.unit)
         centre = tier.parameter.to_link(own)
     axes = [points_of(columns[key], subject, by[key]) for key in by]
+    for key, points in zip(by, axes, strict=True):
+        if by[key] and is_measurement(columns[key]):
+            _doubt_points(key, points, columns[key].min(), columns[key].max())
     levels = list(product(*axes))
     draws, counts = [], []
     for cell in (dict(zip(by, each, strict=True)) for each in levels):
         draws.append(centre + formula.shift(samples, cell))
         counts.append(len(np.unique(subject[_rows_at(frame, cell)])))
     return CellDraws(levels, np.array(draws), np.array(counts), axes)
+
+
+def _doubt_points(column: str, points: list[float], low: float, high: float) -> None:
+    if beyond := [point for point in points if not low <= point <= high]:
+        message = f"{column!r} runs from {low:g} to {high:g}, so {beyond[0]:g} is an extrapolation."
+        warnings.warn(message, FitWarning, stacklevel=2)
 
 
 def _rows_at(frame: pd.DataFrame, cell: dict[str, Any]) -> np.ndarray:
@@ -88,10 +97,21 @@ def _regrouped(fit: Posterior, formula: Formula, by: Levels) -> CellDraws:
     name, frame, subject = formula.name, formula.frame, formula.subject
     if any(varies_within_subjects(frame[key], subject) for key in by):
         missing = [key for key in by if key not in formula.columns] or list(by)
+        pooled = fit.model.hierarchy[name].hierarchical
         raise InputError(
-            f"The model holds no group's value of {name} by {listed(missing)}. Fit it with "
-            f"effects={f'{name} ~ {" * ".join(by)}'!r}, and with {name} hierarchical."
+            f"The model holds no group's value of {name} by {listed(missing)}"
+            + f" together with {listed([key for key in by if key not in missing])}"
+            * (len(missing) < len(by))
+            + f". Add the terms {' * '.join(by)!r} to its formula in `effects`"
+            + f", with {name} hierarchical" * (not pooled)
+            + ", and fit again."
         )
+    for key in by:
+        if by[key] and is_measurement(frame[key]):
+            raise InputError(
+                f"{key!r} is not in the formula of {name}, so it cannot be read at given points. "
+                "Leave them out for thirds of the subjects, or add the column to the formula."
+            )
     cells = Cells.of(frame, subject, by)
     members = cells.members(subject, len(fit.model.trials.subjects)) > 0
     kept = np.flatnonzero(members.any(axis=0))
@@ -128,6 +148,12 @@ def _of_trials(fit: Posterior, name: str, by: Levels, count: int) -> CellDraws:
         warnings.warn(
             f"A mean of {name} rests on fewer than {_FEWEST_SUBJECTS} subjects, so its interval "
             "does not hold for other people.",
+            FitWarning,
+            stacklevel=2,
+        )
+    if ("subject" in by or n == 1) and values.shape[1] == 1:
+        warnings.warn(
+            f"{name} is observed, so one subject's mean of it has no interval. Read only `median`.",
             FitWarning,
             stacklevel=2,
         )

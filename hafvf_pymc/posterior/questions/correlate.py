@@ -1,6 +1,7 @@
 """The correlation of a parameter with a measure of the subjects, free of shrinkage."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from hafvf_pymc._util.arguments import check_probability
 from hafvf_pymc._util.labels import as_text, listed
 from hafvf_pymc.core.strays import strays
 from hafvf_pymc.errors import DataWarning, InputError
-from hafvf_pymc.posterior.cells import By, Cells, as_levels, as_names
+from hafvf_pymc.posterior.cells import By, Cells, as_levels, as_names, column_of
 from hafvf_pymc.posterior.questions import evidence
 from hafvf_pymc.posterior.questions.intervals import as_region, intervals, labelled
 from hafvf_pymc.posterior.questions.subjects import subject_columns
@@ -103,6 +104,20 @@ def _standard_residual(measure: pd.Series, basis: np.ndarray) -> np.ndarray:
     return residual / np.sqrt((residual**2).sum() / (len(values) - basis.shape[1]))
 
 
+def _from_trials(fit: Posterior, names: list[str]) -> pd.DataFrame:
+    """A measure that was taken once in each session is averaged, as the parameter is."""
+    trials, sessions = fit.model.trials, fit.model.hierarchy.sessions
+    table = trials.table.copy()
+    for name in names:
+        if name in fit.model.hierarchy and name not in table:
+            raise InputError(f"{name} is a parameter. Relate two with Model(correlated=[...]).")
+        if sessions and pd.api.types.is_numeric_dtype(values := column_of(table, name)):
+            by_visit = values.groupby([trials.subject, sessions.of_row])
+            if by_visit.nunique().max() == 1:
+                table[name] = by_visit.first().groupby(level=0).mean().to_numpy()[trials.subject]
+    return subject_columns(replace(trials, table=table), names)
+
+
 def _measures(fit: Posterior, column: Any) -> pd.DataFrame:
     """A row for each subject, from the trials' table or from the user's own."""
     subjects = fit.model.trials.subjects
@@ -110,11 +125,11 @@ def _measures(fit: Posterior, column: Any) -> pd.DataFrame:
         table = column.to_frame(column.name or "measure") if column.ndim == 1 else column
         table = table.set_index("subject") if "subject" in table else table
         # The rows' numbers would pass for the labels of subjects 1, 2, 3.
-        unlabelled = isinstance(table.index, pd.RangeIndex) and table.index.name is None
+        unlabelled = table.index.dtype.kind in "iu" and table.index.name is None
         table = table.set_axis(table.index.map(as_text))
         if unlabelled or table.index.has_duplicates or not table.index.isin(subjects).any():
             raise InputError(
-                "Index the measures by subject, with one row for each, as in "
+                "Index the measures by subject, with one row for each and a named index, as in "
                 f"table.set_index('subject'). The fit's subjects are {listed(subjects, 4)}."
             )
         if absent := [label for label in subjects if label not in table.index]:
@@ -122,7 +137,7 @@ def _measures(fit: Posterior, column: Any) -> pd.DataFrame:
             warnings.warn(message, DataWarning, stacklevel=4)
         table = table.reindex(subjects)
     else:
-        table = subject_columns(fit.model.trials, as_names("column", column))
+        table = _from_trials(fit, as_names("column", column))
     for name, values in table.items():
         if not pd.api.types.is_numeric_dtype(values) or np.isinf(values.astype(float)).any():
             raise InputError(

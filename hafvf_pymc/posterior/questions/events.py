@@ -73,6 +73,8 @@ def event_files(
     parts, levels = [], {}
     for event, column in onsets.items():
         times = _seconds(frame, column)
+        # A trial that the reader added as missed has only a copy of the onset before it.
+        times = times.mask((trials.choice < 0) & (times.groupby(stems).diff() == 0))
         _check_onsets(trials, column, times, stems)
         rows = pd.DataFrame({"onset": times, "duration": _durations(frame, lengths[event])})
         rows = rows.assign(trial_type=event, modulation=1.0, trial=trial_numbers(trials))
@@ -167,7 +169,7 @@ def _check_onsets(trials: Trials, column: str, times: pd.Series, stems: pd.Serie
     if (gaps <= 0).any():
         raise InputError(
             f"Column {column!r} does not rise at {place(trials, int((gaps <= 0).idxmax()))}. If a "
-            "new run starts there, name the columns `run` and `session`."
+            "new run starts there, give the events a column as their 'run' or 'session'."
         )
     if gaps.median() > _LONGEST_TRIAL or times.groupby(stems).min().max() > _LATEST_START:
         raise InputError(

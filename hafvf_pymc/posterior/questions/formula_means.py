@@ -1,7 +1,7 @@
 """What a parameter's formula predicts at given levels, with its other columns as in the study."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
 
@@ -16,15 +16,6 @@ from hafvf_pymc.model.formulas.coding import Product, products
 from hafvf_pymc.model.formulas.covariates import Covariates
 from hafvf_pymc.model.observations import Observations
 from hafvf_pymc.model.spec import ModelSpec
-
-
-@dataclass
-class _Noting(Covariates):
-    read: dict[str, None] = field(default_factory=dict)
-
-    def column(self, name: str) -> pd.Series:
-        self.read[name] = None
-        return super().column(name)
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class Formula:
             if trials.states and "stage" not in frame:
                 frame = frame.assign(stage=made.stage.astype(str))
         frame = frame.reset_index(drop=True)
-        covariates = _Noting(frame, strict=False)
+        covariates = Covariates(frame, strict=False)
         terms = _products(model, name, covariates)
         session = tier.sessions.of_row[rows] if tier.sessions else None
         if tier.sessions and tier.design and "" in tier.design.by_session:

@@ -95,7 +95,8 @@ def with_those_of_the_model(model: ModelSpec, results: Results) -> dict[str, Que
         asked = {"means": together + measured, "contrast": [[key] for key in levelled] + pairs}
         for kind, splits in asked.items():
             for question in (Question(kind, {"quantity": name, "by": by}) for by in splits):
-                found.setdefault(question.title, question)
+                if all(sorted(question.title.split()) != sorted(k.split()) for k in found):
+                    found[question.title] = question
     return found
 
 

@@ -15,7 +15,8 @@ def subject_columns(trials: Trials, names: list[str]) -> pd.DataFrame:
     for name in names:
         if varies_within_subjects(column_of(trials.table, name), trials.subject):
             raise InputError(
-                f"Column {name!r} changes within subjects. Name one with a value for each subject."
+                f"Column {name!r} changes within subjects. Name one with a value for each subject, "
+                "or put it in the parameter's formula."
             )
     index = pd.Index(trials.subjects, name="subject")
     if not names:
@@ -39,6 +40,7 @@ def subject_table(fit: Posterior, prob: float | None) -> pd.DataFrame:
     estimates = {
         f"{name}{end}": np.quantile(draws[rows.index], share, axis=(1, 2))
         for name, rows in labels.dropna(subset="subject").groupby("parameter", sort=False)
+        if len(rows) == 1 or np.ptp(draws[rows.index], axis=0).any()  # or it is no one's own
         for end, share in ends.items()
     }
     responses = np.bincount(fit.model.observations.subject, minlength=len(table))
