@@ -10,7 +10,7 @@ from hafvf_pymc.posterior.questions import requests
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report import correlations, model_prose, prior_prose
 from hafvf_pymc.report.blocks import Block, Text
-from hafvf_pymc.report.model_prose import in_words
+from hafvf_pymc.report.model_prose import counted, in_words
 
 # By the words that cite each.
 _REFERENCES = {
@@ -122,6 +122,8 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
             "group's means and standard deviations were updated given their values. Proposals were "
             "accepted or refused by the exact likelihood, so the chains target the exact posterior."
         )
+    if count := run.get("refinements"):
+        yield f"The approximations were refined {counted(count, 'more time')} between kept draws."
     if rough := run.get("rough_subjects"):
         yield f"The {len(rough)} participants with the roughest likelihoods made extra moves."
     if thin > 1:

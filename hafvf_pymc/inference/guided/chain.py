@@ -108,7 +108,7 @@ class Chain:
 
     def restart_count(self) -> None:
         """For new moves. The chain stays where it is."""
-        self.shortfall, self.iteration, self.draws = None, 0, []
+        self.shortfall, self.iteration = None, 0
 
     def advance(self, moves: Moves, likelihood: LogLikelihood, thin: int) -> None:
         if self.shortfall is None:
@@ -131,10 +131,10 @@ class Chain:
             parts = (self.common, self.values.ravel(), self.log_likelihood, statistics, [share])
             self.draws.append(np.concatenate(parts))
 
-    def history(self, count: int | None = None) -> Draw:
+    def history(self, kept: slice) -> Draw:
         """The draws, with a first axis over them."""
         ends = np.cumsum([self.common.size, self.values.size, self.log_likelihood.size])
-        common, values, *rest = np.split(np.array(self.draws[:count]), ends, axis=1)
+        common, values, *rest = np.split(np.array(self.draws[kept]), ends, axis=1)
         return Draw(common, values.reshape(-1, *self.values.shape), *rest)
 
     def _evaluate(

@@ -1,8 +1,8 @@
 """The course of a run, as a state that can be saved between any two pieces of work.
 
 The chains explore. Then they run in rounds, and before each the surrogates learn from all that the
-chains have tried. Once a round mixes well enough it is lengthened, and its draws are the result.
-The earlier rounds were tuning.
+chains have tried. Once a round mixes well enough it is lengthened. The result is its draws, and those
+of the rounds just before it if they help. Every round's moves leave the posterior invariant.
 """
 
 import math
@@ -21,10 +21,11 @@ from hafvf_pymc.inference.guided.pieces import Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.inference.guided.tuning import tune_moves
-from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE, GROUP_ESS, GROUP_RHAT
+from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
+from hafvf_pymc.posterior.diagnostics import GROUP_ESS
 from hafvf_pymc.posterior.summary import convergence
 
-FEWEST_DRAWS, MOST_DRAWS = 400, 2000
+MOST_DRAWS = 2000
 MOST_THINNING = 16
 _FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
 _MOST_TUNING = 20  # times `tune`
@@ -32,7 +33,7 @@ _EXAMPLES_PER_WEIGHT = 16
 _MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
 _BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
 _STRETCH = 200  # iterations between two harvests of examples
-_WORTH_LENGTHENING = 4.0  # a round that needs to grow more than so many times is tuning
+_MOST_ROUNDS_KEPT = 4
 _CAREFUL_ACCEPTS = (0.95, 0.99)
 
 
@@ -61,7 +62,9 @@ class Sampler:
     tuned: int = 0  # iterations of the earlier rounds
     stop: int = 0  # the iteration of this round that the chains are heading for
     look: int = 0  # that at which it is judged next
-    needed: float = math.nan  # the length at which it should converge
+    starts: list[int] = field(default_factory=lambda: [0])  # of rounds, in the chains' draws
+    first: int = 0  # the one of those at which the result begins
+    needed: float = math.nan  # the iterations from there on at which it should converge
     thin: int = 1
     final: bool = False  # whether this round is the last, come what may
     r_hat: float = math.nan
@@ -81,11 +84,24 @@ class Sampler:
     def is_tuning(self) -> bool:
         """Whether the present draws are sure to be dropped."""
         early = self.round < len(_FIRST_ROUNDS) or self.draws is not None
-        return self.phase in ("exploring", "learning") or (early and not self.final)
+        return (early and not self.final) or (self.phase == "learning" and not self._carries_over)
+
+    @property
+    def _carries_over(self) -> bool:
+        """Whether the rounds before this one may be part of the result."""
+        return self.draws is None and self.round > len(_FIRST_ROUNDS)
 
     @property
     def has_draws(self) -> bool:
-        return self.phase == "done" or (not self.is_tuning and all(c.draws for c in self.chains))
+        return self.phase == "done" or (
+            not self.is_tuning and all(len(chain.draws) > self.first for chain in self.chains)
+        )
+
+    @property
+    def warm_up(self) -> int:
+        """The iterations before the first draw of the result."""
+        before = len(self.chains[0].draws) if self.phase == "learning" else self.starts[-1]
+        return self.tuned - (before - self.first) * self.thin
 
     @property
     def iterations_done(self) -> int:
@@ -96,8 +112,11 @@ class Sampler:
         """A guess. Early rounds mix far worse than later ones, so theirs is held down."""
         if self.final and self.draws is not None:
             return self.look - self._iteration
-        least = max(self.draws or FEWEST_DRAWS, self.look) + max(self.tune - self.tuned, 0)
-        return float(np.fmax(least, np.fmin(self.needed, 3 * self.tuned))) - self._iteration
+        least = max((self.draws or FEWEST_DRAWS) - self.starts[-1], self.look) + max(
+            self.tune - self.tuned, 0
+        )
+        lacking = self.needed - (self.starts[-1] - self.first) * self.thin
+        return float(np.fmax(least, np.fmin(lacking, 3 * self.tuned))) - self._iteration
 
     @property
     def _iteration(self) -> int:
@@ -152,14 +171,17 @@ class Sampler:
                 if self.stop == self.look:
                     self._judge(target)
                 elif size := len(target.group.centre):
-                    common = np.array([[row[:size] for row in each.draws] for each in self.chains])
+                    common = np.array(
+                        [[row[:size] for row in each.draws[self.first :]] for each in self.chains]
+                    )
                     self.r_hat = convergence(common.transpose(2, 0, 1), tail=False)["r_hat"].max()
                 self.stop = min(self.stop + _STRETCH, self.look)
 
-    def history(self) -> Draw:
-        """This round's draws, (chain, draw, ...)."""
-        count = min(len(chain.draws) for chain in self.chains)
-        each = (chain.history(count) for chain in self.chains)
+    def history(self, start: int | None = None) -> Draw:
+        """The draws (chain, draw, ...) from there on, or else those of the result."""
+        end = min(len(chain.draws) for chain in self.chains)
+        kept = slice(self.first if start is None else start, end)
+        each = (chain.history(kept) for chain in self.chains)
         return Draw(*map(np.array, zip(*each, strict=True)))
 
     def _start_chains(self, target: Target) -> None:
@@ -211,13 +233,15 @@ class Sampler:
             )
         for chain in self.chains:
             chain.restart_count()
+        self.starts.append(len(self.chains[0].draws))
+        self._drop_draws(self.starts[-_MOST_ROUNDS_KEPT if self._carries_over else -1 :][0])
         if self.round < len(_FIRST_ROUNDS):
             self.moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
             self.look = math.ceil(_FIRST_ROUNDS[self.round] * self.tune)
         elif self.final and self.draws is not None:
             self.look = self.draws * self.thin
         else:
-            self.look = self.thin * math.ceil(0.5 * self.tuned / self.thin)
+            self._head_for(max(0.5 * self.tuned, 10 * self.thin))
         self.phase, self.stop = "running", min(_STRETCH, self.look)
 
     def _harvest(self) -> None:
@@ -228,12 +252,11 @@ class Sampler:
             chain.tried = []
 
     def _judge(self, target: Target) -> None:
-        history = self.history()
-        count = history.common.shape[1]
-        growth, self.r_hat = _growth_needed(history)
-        self.needed = growth * self.look
-        diverged = history.statistics[..., DRAW_STATISTICS.index("diverging")]
-        rough = diverged.sum() > DIVERGENT_SHARE * len(self.chains) * max(count, FEWEST_DRAWS)
+        verdicts = {start: Verdict.of(self.history(start)) for start in self.starts}
+        self.first = min(verdicts, key=lambda i: (verdicts[i].diverges, verdicts[i].lacking))
+        verdict, history = verdicts[self.first], self.history(self.starts[-1])
+        self.r_hat, self.needed = verdict.r_hat, verdict.growth * verdict.count * self.thin
+        lacking = verdict.lacking * self.thin
         careful = [each for each in _CAREFUL_ACCEPTS if each > self.target_accept]
         settled = self.round >= len(_FIRST_ROUNDS)
         if self.draws is not None:
@@ -241,25 +264,24 @@ class Sampler:
                 self.phase = "done"
             else:
                 self._tune_for_fixed_length(history, self.draws)
-        elif settled and rough and careful:
+        elif settled and verdict.diverges and careful:
             self.target_accept = careful[0]
             self._tune_again(history)
-        elif not settled or (growth > _WORTH_LENGTHENING and not self.final and self._young):
+        elif not settled or (lacking > self.tuned + self.look and not self.final):
             self._tune_again(history)
         elif self.look >= MOST_DRAWS * MOST_THINNING or (
-            count >= FEWEST_DRAWS and growth < 1.5 and target.converged(history)
+            verdict.count >= FEWEST_DRAWS
+            and verdict.growth < 1.5
+            and target.converged(self.history())
         ):
             self.phase = "done"
         else:
-            self._lengthen(min(max(growth, 1.15), 1.5))
+            more = verdict.count * float(np.clip(verdict.growth - 1, 0.1, 0.3))
+            self._head_for(self.look + self.thin * max(more, FEWEST_DRAWS - verdict.count))
 
     @property
     def _autocorrelation(self) -> float:
         return self.needed * len(self.chains) / (1.5 * GROUP_ESS)
-
-    @property
-    def _young(self) -> bool:
-        return self.look <= self.tuned or self.needed > 2 * (self.look + self.tuned)
 
     def _tune_for_fixed_length(self, history: Draw, draws: int) -> None:
         """Thin so that a draw is worth about a third of an independent one."""
@@ -285,31 +307,24 @@ class Sampler:
             # The log of the ratio is about normal, with a variance that the particles divide.
             variance = (2 * special.ndtri(max(means["accepted"], 0.01) / 2)) ** 2 * self.particles
             self.particles = int(np.clip(round(variance / _BEST_VARIANCE), 1, _MOST_PARTICLES))
-        self.round, self.tuned, self.thin = self.round + 1, self.tuned + self.look, 1
+        self.round, self.tuned = self.round + 1, self.tuned + self.look
         self.final = self.round >= len(_FIRST_ROUNDS) and self.tuned >= _MOST_TUNING * self.tune
         self._start_learning(history)
 
-    def _lengthen(self, factor: float) -> None:
-        look = min(max(factor * self.look, FEWEST_DRAWS), MOST_DRAWS * MOST_THINNING)
-        while look > MOST_DRAWS * self.thin:
-            self.thin *= 2
+    def _head_for(self, look: float) -> None:
+        """Thin the draws if there would be too many by then."""
+        look = min(look, MOST_DRAWS * MOST_THINNING)
+        while self.starts[-1] + look / self.thin > MOST_DRAWS:
+            if self.first or self.thin == MOST_THINNING:
+                self._drop_draws(self.first or self.starts[-1])
+                continue
+            self.thin, self.starts = 2 * self.thin, [start // 2 for start in self.starts]
             for chain in self.chains:
                 chain.draws = chain.draws[1::2]
-        self.look = 10 * self.thin * math.ceil(look / (10 * self.thin))
+        self.look = self.thin * int(look // self.thin)
 
-
-def _growth_needed(history: Draw) -> tuple[float, float]:
-    """About how many times as long the chains must be to converge; and the group's worst R-hat."""
-    shape = history.common.shape[:2]
-    common, values = (np.moveaxis(each.reshape(*shape, -1), -1, 0) for each in history[:2])
-    alone = not len(common) or history.values.shape[2] == 1
-    group = convergence(np.concatenate([common, values]) if alone else common)
-    subjects = convergence(values[:0] if alone else values, tail=False)
-    r_hat = float(group["r_hat"].max())
-    factors = [
-        1.5 * GROUP_ESS / group["ess_bulk"].min(),  # with less, R-hat is seldom low enough
-        GROUP_ESS / group["ess_tail"].min(),
-        0.7 * (r_hat - 1) / (GROUP_RHAT - 1),
-        100 / subjects["ess_bulk"].quantile(0.01),
-    ]
-    return max((each for each in factors if each > 0), default=1.0), r_hat
+    def _drop_draws(self, count: int) -> None:
+        for chain in self.chains:
+            chain.draws = chain.draws[count:]
+        self.starts = [start - count for start in self.starts if start >= count]
+        self.first = max(self.first - count, 0)

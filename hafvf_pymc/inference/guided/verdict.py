@@ -1,0 +1,43 @@
+"""How far some draws are from convergence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Draw
+from hafvf_pymc.posterior.diagnostics import DIVERGENT_SHARE, GROUP_ESS, GROUP_RHAT
+from hafvf_pymc.posterior.summary import convergence
+
+FEWEST_DRAWS = 400
+
+
+@dataclass(frozen=True)
+class Verdict:
+    count: int  # of draws in each chain
+    growth: float  # about how many times as long the chains must be to converge
+    r_hat: float  # the group's worst
+    diverges: bool
+
+    @property
+    def lacking(self) -> float:
+        """About how many more draws each chain needs."""
+        return max(self.growth * self.count, FEWEST_DRAWS) - self.count
+
+    @classmethod
+    def of(cls, history: Draw) -> "Verdict":
+        chains, count = shape = history.common.shape[:2]
+        common, values = (np.moveaxis(each.reshape(*shape, -1), -1, 0) for each in history[:2])
+        alone = not len(common) or history.values.shape[2] == 1
+        group = convergence(np.concatenate([common, values]) if alone else common)
+        subjects = convergence(values[:0] if alone else values, tail=False)
+        r_hat = float(group["r_hat"].max())
+        factors = [
+            1.5 * GROUP_ESS / group["ess_bulk"].min(),  # with less, R-hat is seldom low enough
+            GROUP_ESS / group["ess_tail"].min(),
+            0.7 * (r_hat - 1) / (GROUP_RHAT - 1),
+            100 / subjects["ess_bulk"].quantile(0.01),
+        ]
+        growth = max((each for each in factors if each > 0), default=1.0)
+        diverged = history.statistics[..., DRAW_STATISTICS.index("diverging")].sum()
+        allowed = DIVERGENT_SHARE * chains * max(count, FEWEST_DRAWS)
+        return cls(count, growth, r_hat, bool(diverged > allowed))
