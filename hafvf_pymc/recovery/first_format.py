@@ -50,10 +50,15 @@ def with_priors_of_then(setup: Setup) -> Setup:
 def _as_it_was(parameter: Parameter) -> Parameter:
     """A user's own parameter may have one of our names, so its numbers must be ours too."""
     for ours, numbers in _THEN.items():
-        if all(getattr(parameter, key) == getattr(ours, key) for key in ("name", *_PRIOR)):
+        forms = (ours, replace(ours, **dict(ours.if_reported)))
+        if _prior_of(parameter) in map(_prior_of, forms):
             then: dict[str, Any] = dict(zip(_PRIOR, numbers, strict=True))
             return replace(parameter, **then)
     return parameter
+
+
+def _prior_of(parameter: Parameter) -> list[Any]:
+    return [getattr(parameter, key) for key in ("name", *_PRIOR)]
 
 
 def as_written_then(part: Any) -> Any:

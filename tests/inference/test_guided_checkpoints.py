@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import hafvf_pymc as hv
+from hafvf_pymc._util.signals import handling
 from hafvf_pymc.errors import CheckpointError
 from hafvf_pymc.inference.guided import checkpoint, driver
 from hafvf_pymc.inference.guided.status import Status
@@ -52,7 +53,8 @@ def test_breaks_in_every_phase_and_other_cores_change_no_draw(
     ]
     for when, number, error in breaks:
         interrupt(monkeypatch, when, lambda number=number: signal.raise_signal(number))
-        with pytest.raises(error):
+        # A shell starts its background jobs with SIGINT ignored.
+        with handling(signal.SIGINT, signal.default_int_handler), pytest.raises(error):
             model.fit(**SHORT, cores=2, checkpoint=path)
     resumed = model.fit(**SHORT | {"random_seed": None}, cores=3, checkpoint=path)
     xr.testing.assert_equal(resumed.posterior, unbroken[0].posterior)

@@ -1,9 +1,12 @@
 """The default sampler serves every kind of model, and agrees with NUTS where that works."""
 
+from itertools import chain, repeat
+
 import numpy as np
 import pytest
 
 import hafvf_pymc as hv
+from hafvf_pymc.inference.guided.verdict import Verdict
 from hafvf_pymc.posterior.summary import convergence, reported_draws
 
 pytestmark = [
@@ -40,6 +43,27 @@ def test_effects_poolings_and_distributions_against_nuts(study_trials):
     assert_same_posterior(
         hv.Model(study_trials, hv.RescorlaWagner(), priors=priors, effects=effects)
     )
+
+
+def test_a_slow_study_keeps_several_rounds(study_trials, monkeypatch):
+    def slow(history):
+        count = history.common.shape[1]
+        return Verdict(count, max(next(needs) / count, 1.0), 1.0, False)
+
+    needs = chain([10_000] * 7, repeat(420))  # the first four rounds, then one and two candidates
+    monkeypatch.setattr(Verdict, "of", slow)
+    model = hv.Model(study_trials, hv.RescorlaWagner())
+    fit = model.fit(random_seed=1, progressbar=False)
+    assert fit.diagnose().ok and (fit.run["refinements"], fit.run["extra_tune"]) == (2, 0)
+    assert "refined 2 more times" in fit.methods()
+
+
+def test_draws_are_thinned_once_there_are_too_many(study_trials, monkeypatch):
+    monkeypatch.setattr("hafvf_pymc.inference.guided.sampler.MOST_DRAWS", 600)
+    enough = iter([False] * 6 + [True])
+    monkeypatch.setattr("hafvf_pymc.inference.guided.fitting.converged", lambda *_: next(enough))
+    fit = hv.Model(study_trials, hv.RescorlaWagner()).fit(random_seed=1, progressbar=False)
+    assert fit.run["thin"] == 2 and 400 <= fit.run["draws"] <= 600
 
 
 def test_one_subject_converges(study_trials):

@@ -51,7 +51,7 @@ def test_restarted_chains_are_said_to_be_able_to_hide_a_mode(fit):
     assert "hide a second mode" in finding(fit, "2 lagging chains restarted").advice
 
 
-@pytest.mark.parametrize(("name", "bound", "side"), [("alpha0", 6, -1), ("beta0", 0.375, 1)])
+@pytest.mark.parametrize(("name", "bound", "side"), [("alpha0", 10, -1), ("beta0", 0.0005, 1)])
 def test_a_value_at_its_bound_is_named(fit, name, bound, side):
     values = fit.idata["posterior"][name].data
     values[:, :, 4] = bound + side * 1e-3 * values[:, :, 4]

@@ -50,7 +50,7 @@ def test_the_coding_of_outcomes_changes_only_the_units(study, binary):
     assert_allclose(coded["beta0"], 100**2 * plain["beta0"])
     assert_allclose(coded["inverse_temperature"], plain["inverse_temperature"] / 100)
     assert_allclose(log_likelihood(models[0], plain), log_likelihood(models[1], coded))
-    assert (models[0].hierarchy["beta0"].parameter.bounds[0] == 1.5) == binary
+    assert (models[0].hierarchy["beta0"].parameter.median == 3.5) == binary
 
 
 def test_the_likelihood_is_the_filter_with_missed_trials_offers_and_resets():

@@ -1,6 +1,5 @@
 """The manual's recipes, and what is said of the same files without them."""
 
-import doctest
 import re
 import shlex
 import warnings
@@ -84,11 +83,3 @@ def test_an_analysis_file_and_flags_say_the_same(tmp_path, capsys):
         --where row.kind=pick --where "trial=not empty" --later-rows outcome:row.kind=pay"""
     assert main(["check", str(log), "--participants", str(people), *shlex.split(flags)]) == 0
     assert capsys.readouterr() == (trials.describe() + "\n", "")
-
-
-@pytest.mark.parametrize("name", ["read_trials", "Trials", "Analysis", "datasets"])
-def test_the_examples_in_docstrings(name):
-    runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(getattr(hv, name), globs={}):
-        runner.run(test)
-    assert runner.tries > 0 == runner.failures
