@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from small_posteriors import alone, cliff_and_modes, hierarchy, normal, sample
 
+from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.trajectory import transition
@@ -96,26 +97,54 @@ def thresholded(values, seen):
     return -0.5 * ((seen - expected_of(values)) ** 2).sum(axis=1)
 
 
+def draw_from_prior(group, rng):
+    shapes = 0.5 / group.width**2
+    common = np.select(
+        [group.is_spread, group.is_correlation],
+        [np.log(rng.weibull(2, len(shapes))), np.arctanh(2 * rng.beta(shapes, shapes) - 1)],
+        rng.normal(size=len(shapes)),
+    )
+    root = np.exp(common[3:6, None]) * factors(group.pairs, common)[0]
+    values = group.means(common)
+    values[:, :3] += rng.normal(size=(5, 3)) @ root.T
+    return common, values
+
+
+def ranks_in_prior(group, chain):
+    root = factors(group.pairs, chain.common)[0]
+    gaps = (chain.values[:, :3] - chain.common[:3]) / np.exp(chain.common[3:6])
+    normal = [*chain.common[[0, 1, 2, 6]], *np.linalg.solve(root, gaps.T).ravel()]
+    correlations = (root @ root.T)[np.tril_indices(3, -1)]
+    sds = -np.expm1(-np.exp(2 * chain.common[3:6]))
+    return np.r_[special.ndtr(normal), sds, special.betainc(2.5, 2.5, (correlations + 1) / 2)]
+
+
 def test_calibration_with_surrogates_of_other_data(tuned):
-    """New data after each iteration make the prior the chain's distribution (Geweke 2004)."""
-    chain, moves, rng, draws = tuned.chains[0], tuned.moves, np.random.default_rng(0), []
+    """The values that made some data are a draw from its posterior, and must still be after a move.
+
+    So over many data sets their ranks in the prior are uniform, and nothing drifts.
+    """
+    moves, rng, before, after = tuned.moves, np.random.default_rng(0), [], []
     moves.particles, moves.repeats, moves.rough = 2, 2, (0, 1, 2, 3, 4)
-    lines = rng.normal(0, 0.1, (2, len(chain.common)))
+    lines = rng.normal(0, 0.1, (2, len(moves.group.centre)))
     moves.shifts = Shifts(lines, np.einsum("sck,lk->lsc", moves.group.design, lines), np.ones(2), 0)
-    for _ in range(9_000):
-        seen = rng.normal(expected_of(chain.values))
-        chain.log_likelihood, chain.shortfall = thresholded(chain.values, seen), None
+
+    def summary(chain):
+        ranks = ranks_in_prior(moves.group, chain) - 0.5
+        return [*ranks, *ranks**2, chain.log_likelihood.sum()]
+
+    for turn in range(6_000):
+        common, values = draw_from_prior(moves.group, rng)
+        seen = rng.normal(expected_of(values))
+        chain = Chain(common, values, thresholded(values, seen), rng, iteration=turn)
+        before.append(summary(chain))
         chain.advance(moves, lambda values, only=(), seen=seen: thresholded(values, seen), 10**9)
-        root = factors(moves.group.pairs, chain.common)[0]
-        correlations = (root @ root.T)[np.tril_indices(3, -1)]
-        gaps = (chain.values[0, :3] - chain.common[:3]) / np.exp(chain.common[3:6])
-        normal = [*chain.common[[0, 1, 2, 6]], *np.linalg.solve(root, gaps)]
-        draws.append([*normal, *np.exp(chain.common[3:6]), *correlations])
-    normal, sds, correlations = np.split(np.array(draws).T, [7, 10])
-    lkj = stats.beta(2.5, 2.5, -1, 2)
-    for ranks in (*stats.norm.cdf(normal), *stats.weibull_min.cdf(sds, 2), *lkj.cdf(correlations)):
-        assert_mean(ranks[None], 1 / 2)
-        assert_mean((ranks[None] - 0.5) ** 2, 1 / 12)
+        after.append(summary(chain))
+    drift = np.subtract(after, before)
+    assert (drift != 0).mean(axis=0).min() > 0.5
+    assert abs(stats.ttest_1samp(drift, 0).statistic).max() < 4
+    for ranks in np.array(after).T[:25]:
+        assert stats.kstest(ranks + 0.5, "uniform").pvalue > 1e-4
 
 
 def test_small_steps_conserve_the_energy(tuned):

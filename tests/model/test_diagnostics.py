@@ -59,7 +59,7 @@ def test_a_value_at_its_bound_is_named(fit, name, bound, side):
 
 
 def test_values_that_press_on_an_imposed_bound_are_named(fit):
-    fit.idata["posterior"]["alpha0"].data[:] = np.linspace(5.85, 5.88, 8)
+    fit.idata["posterior"]["alpha0"].data[:] = np.linspace(9.72, 9.78, 8)
     fit.idata["posterior"]["phi0_mode"].data[:] = 0.965  # as near, but to a natural end
-    assert len(finding(fit, "alpha0 sits at its bound of 6").subjects) == 8
+    assert len(finding(fit, "alpha0 sits at its bound of 10").subjects) == 8
     assert "phi0_mode sits" not in repr(fit.diagnose())

@@ -87,7 +87,7 @@ def test_a_column_by_trial_has_the_interval_of_a_mean_over_subjects(clinic, clin
         ("learning_rate", {"by": {"group": ["patient", "well"]}}, "no level 'well'"),
         ("learning_rate", {"by": "subject"}, "fit.subjects"),
         ("learning_rate", {"by": "group", "negligible": -1}, "Give a positive number"),
-        ("stickiness", {"by": "block"}, "effects='stickiness ~ block'"),
+        ("stickiness", {"by": "block"}, "Add the terms 'block' to its formula"),
         ("value", {"by": "group", "link": True}, "has no link"),
         ("mu0", {"by": "group"}, "is fixed"),
     ],

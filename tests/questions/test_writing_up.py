@@ -56,7 +56,7 @@ def test_an_analysis_file_gets_its_answers(clinic_table, tmp_path, monkeypatch, 
     [
         ({"mean": {"quantity": "value"}}, "Did you mean 'means'"),
         ({"contrast": {"quantity": "value"}}, "lacks its `by`"),
-        ({"contrast": {"quantity": "stickiness", "by": "block"}}, "Fit it with effects="),
+        ({"contrast": {"quantity": "stickiness", "by": "block"}}, "Add the terms 'block'"),
         ({"by": "grop"}, "Did you mean 'group'"),
         ({"events": {"onset": "cue_time"}}, "does not rise"),
     ],

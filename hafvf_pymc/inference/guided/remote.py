@@ -49,10 +49,10 @@ def drive_remotely(
                     spent = 0.0
                     for job in futures.wait(running, _STATUS_SECONDS, futures.FIRST_COMPLETED).done:
                         running.remove(job)
-                        advanced, left, seconds = job.result()
-                        for piece in advanced:
+                        sent, advanced, finished, seconds = job.result()
+                        for piece in sent[:advanced]:  # this empties it of its draws
                             keeper.submit(sampler.take, piece).result()
-                        if left:
+                        if left := sent[finished:]:
                             send(left)
                         spent += seconds
                     between(spent)
@@ -62,17 +62,17 @@ def drive_remotely(
                 job.cancel()
 
 
-def _work(model: bytes, pieces: bytes, seconds: float) -> tuple[list[Piece], list[Piece], float]:
-    """The pieces that have advanced, those that have more left, and the CPU time."""
+def _work(model: bytes, sent: bytes, seconds: float) -> tuple[list[Piece], int, int, float]:
+    """The pieces, how many of them have advanced, how many have finished, and the CPU time."""
     cpu, likelihood = time.thread_time(), _likelihood(model)
-    left, finished, end = pickle.loads(pieces), [], time.monotonic() + seconds
+    pieces, finished, end = pickle.loads(sent), 0, time.monotonic() + seconds
     with single_threaded_blas():
-        while left:
-            if not (unfinished := left[0].advance(likelihood)):
-                finished.append(left.pop(0))
+        while finished < len(pieces):
+            advanced = finished + 1
+            finished += not pieces[finished].advance(likelihood)
             if time.monotonic() > end:
                 break
-    return finished + left[:unfinished], left, time.thread_time() - cpu
+    return pieces, advanced, finished, time.thread_time() - cpu
 
 
 @lru_cache(maxsize=16)

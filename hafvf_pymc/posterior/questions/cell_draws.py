@@ -151,7 +151,7 @@ def _of_trials(fit: Posterior, name: str, by: Levels, count: int) -> CellDraws:
             FitWarning,
             stacklevel=2,
         )
-    if ("subject" in by or n == 1) and values.shape[1] == 1:
+    if ("subject" in by or n == 1) and values.shape[1] == 1 < count:
         warnings.warn(
             f"{name} is observed, so one subject's mean of it has no interval. Read only `median`.",
             FitWarning,
