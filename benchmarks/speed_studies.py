@@ -36,6 +36,14 @@ def bandit(subjects: int, trials: int, options: int) -> hv.Trials:
     return hv.read_trials(_table(choice=choice + 1, outcome=outcome, rt=rt))
 
 
+def uneven_bandit(lengths: list[int], options: int) -> hv.Trials:
+    plays = [_play(lengths.count(each), each, options) for each in sorted(set(lengths))]
+    choice, outcome = (np.concatenate([play[i].ravel() for play in plays]) for i in (0, 1))
+    subject = np.repeat(np.arange(len(lengths)), sorted(lengths))
+    table = pd.DataFrame({"subject": subject, "choice": choice + 1, "outcome": outcome})
+    return hv.read_trials(table)
+
+
 def two_stage(subjects: int, trials: int) -> hv.Trials:
     first, outcome = _play(subjects, trials, 2)
     rng = np.random.default_rng(1)

@@ -8,6 +8,7 @@ import math
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_gr
 
 from hafvf_pymc._util.eager import EAGER, Arrays
 from hafvf_pymc.core.fingerprint import fingerprint
+from hafvf_pymc.inference.batches import batches
 from hafvf_pymc.inference.compiler import compiling, jit, static_shape
 from hafvf_pymc.inference.settings import available_cores
 from hafvf_pymc.model.graph import build_pymc_model, model_data
@@ -46,10 +48,12 @@ class Density:
         self.compiled = _compile_once(model, self.data)
         n_subjects = len(model.trials.subjects)
         shares = np.array_split(np.arange(n_subjects), min(threads, n_subjects))
-        self._shares = [model_data(model, share) for share in shares if len(shares) > 1]
+        parts = [tracks for share in shares for tracks in batches(model.trials, share)]
+        self._shares = [model_data(model, tracks) for tracks in parts if len(parts) > 1]
         self._prior = model_data(model, np.arange(0)) if self._shares else {}
         # Threads start when they are needed, so each chain can have as many as there are shares.
         self._pool = ThreadPoolExecutor(max(available_cores(), threads))
+        self._map = self._pool.map if threads > 1 else map
 
     def __enter__(self) -> Self:
         return self
@@ -65,11 +69,11 @@ class Density:
         x = np.array(x, dtype=float)
         if not self._shares:
             return self._evaluate(x, self.data)
-        running = [self._pool.submit(self._evaluate, x, share) for share in self._shares]
+        results = self._map(partial(self._evaluate, x), self._shares)
         # Each share counts the prior, which belongs in the sum once.
-        logp, gradient = (-(len(running) - 1) * part for part in self._evaluate(x, self._prior))
-        for future in running:
-            logp, gradient = logp + future.result()[0], gradient + future.result()[1]
+        logp, gradient = ((1 - len(self._shares)) * it for it in self._evaluate(x, self._prior))
+        for result in results:
+            logp, gradient = logp + result[0], gradient + result[1]
         return logp, gradient  # type: ignore[return-value]
 
     def _evaluate(self, x: np.ndarray, data: Arrays) -> tuple[float, np.ndarray]:

@@ -23,6 +23,9 @@ class BayesianQ(Learner):
     """
 
     citation = "Bayesian Q-learning (Dearden, Friedman & Russell 1998)"
+    references = (
+        "Dearden, Friedman & Russell (1998). Bayesian Q-learning. Proceedings of AAAI-98, 761–768.",
+    )
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         shape, scale = replace(ALPHA0, domain=(1 + 1e-9, math.inf)), BETA0

@@ -47,6 +47,10 @@ class HGF(Learner):
     """
 
     citation = "the hierarchical Gaussian filter (Mathys et al. 2011)"
+    references = (
+        "Mathys, Daunizeau, Friston & Stephan (2011). A Bayesian foundation for individual "
+        "learning under uncertainty. Frontiers in Human Neuroscience 5, 39.",
+    )
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         child = [MU0, FIXED_KAPPA0, DRIFT_RATIO0, kalman.OUTCOME_VARIANCE]

@@ -46,6 +46,10 @@ class PearceHall(Learner):
     """
 
     citation = "a delta rule whose rate follows surprise (Pearce & Hall 1980)"
+    references = (
+        "Pearce & Hall (1980). A model for Pavlovian learning: Variations in the effectiveness of "
+        "conditioned but not of unconditioned stimuli. Psychological Review 87(6), 532–552.",
+    )
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         return [MU0, SALIENCE, ASSOCIABILITY_RATE, ASSOCIABILITY0]

@@ -48,6 +48,11 @@ class RescorlaWagner(Learner):
     """
 
     citation = "the delta rule (Rescorla & Wagner 1972)"
+    references = (
+        "Rescorla & Wagner (1972). A theory of Pavlovian conditioning: Variations in the "
+        "effectiveness of reinforcement and nonreinforcement. In Black & Prokasy (Eds.), "
+        "Classical Conditioning II, 64–99.",
+    )
 
     asymmetric: bool = False
     decay: bool = False

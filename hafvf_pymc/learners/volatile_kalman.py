@@ -35,6 +35,10 @@ class VolatileKalman(Learner):
     """
 
     citation = "the volatile Kalman filter (Piray & Daw 2020)"
+    references = (
+        "Piray & Daw (2020). A simple model for learning in volatile environments. "
+        "PLoS Computational Biology 16(7), e1007963.",
+    )
 
     def parameters(self, reads: Collection[str]) -> list[Parameter]:
         return [MU0, FIXED_KAPPA0, DRIFT_RATIO0, kalman.OUTCOME_VARIANCE, VOLATILITY_RATE]

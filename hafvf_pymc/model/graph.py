@@ -22,21 +22,24 @@ from hafvf_pymc.responses.base import Response
 _built: WeakKeyDictionary[ModelSpec, pm.Model] = WeakKeyDictionary()
 
 
-def model_data(model: ModelSpec, subjects: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """The arrays of `pm.Data`. With `subjects`, only their responses enter the likelihood."""
-    trials, observations = model.trials, model.observations
-    owners = trials.subject[trials.track_starts]
-    wanted = np.unique(owners) if subjects is None else subjects
-    tracks, scored = np.isin(owners, wanted), np.isin(observations.subject, wanted)
-    history = History.of(model)
-    if not tracks.any():  # a scan needs something to run on
-        tracks[0] = True
-        history = History({k: v[:1] if v.ndim > 1 else v for k, v in history.data.items()})
-    history, entries = history.take(tracks), tracks
-    if model.agent.varying:
-        owners, entries = trials.subject, tracks[trials.track]
-    observations = observations.where(scored)
-    observations = replace(observations, track=np.cumsum(tracks)[observations.track] - 1)
+def entries_of(model: ModelSpec, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the entries that these tracks have: of the learner's parameters, and the others'."""
+    trials = model.trials
+    learned = trials.track if model.agent.varying else trials.track[trials.track_starts]
+    return np.isin(learned, tracks), np.isin(model.observations.track, tracks)
+
+
+def model_data(model: ModelSpec, tracks: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """The arrays of `pm.Data`. With `tracks`, in rising order, only their responses are scored."""
+    trials, lengths = model.trials, np.bincount(model.trials.track)
+    tracks = np.arange(len(lengths)) if tracks is None else tracks
+    (entries, scored), steps = entries_of(model, tracks), lengths[tracks].max(initial=1)
+    if not len(tracks):  # a scan needs something to run on
+        entries = entries_of(model, tracks := np.arange(1))[0]
+    history = History.of(model).first(steps).take(tracks)
+    owners = trials.subject if model.agent.varying else trials.subject[trials.track_starts]
+    observations = model.observations.where(scored)
+    observations = replace(observations, track=np.searchsorted(tracks, observations.track))
 
     data = history.data | observation_data(observations, history.shape, model.units)
     data |= {

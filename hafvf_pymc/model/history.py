@@ -39,6 +39,10 @@ class History:
         steps, _, options, tracks = self.data["feedback"].shape
         return steps, options, tracks
 
+    def first(self, steps: int) -> "History":
+        by_step = ("feedback", "step_row", "step_features")
+        return History({k: v[:steps] if k in by_step else v for k, v in self.data.items()})
+
     def take(self, tracks: np.ndarray | slice) -> "History":
         """These tracks. Their rows are numbered anew, in order."""
         data = {k: np.ascontiguousarray(v[..., tracks]) for k, v in self.data.items()}

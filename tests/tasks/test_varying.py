@@ -1,6 +1,7 @@
 """A learner's parameters may change on any trial, and its beliefs carry over."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import fit_from_draws, uncompiled
 from kernel.plain_filter import PlainFilter
@@ -12,6 +13,9 @@ from task_helpers import SHOWN, delta_rule, made_up, softmax_scores
 import hafvf_pymc as hv
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.inference import density
+from hafvf_pymc.inference.batches import batches
+from hafvf_pymc.inference.guided import likelihood
+from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.model.graph import draw_prior, model_data
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.model.trajectories import trajectories
@@ -59,6 +63,29 @@ def test_shares_of_subjects_add_up_and_have_the_right_gradient(model, monkeypatc
     assert_allclose(np.hstack(shared(x)), np.hstack([logp, gradient]))
     difference = whole(x + 1e-6 * direction)[0] - whole(x - 1e-6 * direction)[0]
     assert_allclose(gradient @ direction, difference / 2e-6, rtol=1e-6)
+
+
+def test_tracks_of_unequal_length_are_scanned_apart_to_the_same_result(monkeypatch):
+    monkeypatch.setattr(density, "jit", uncompiled)
+    monkeypatch.setattr("hafvf_pymc.inference.compiler.jit", uncompiled)
+    rng, lengths = np.random.default_rng(0), [3] * 10 + [40] + [4] * 10
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    table = {"subject": episode // 7, "run": episode, "x": rng.normal(size=len(episode))}
+    table |= {name: rng.integers(2, size=len(episode)) for name in ("choice", "outcome")}
+    trials = hv.read_trials(pd.DataFrame(table), reset="run")
+    model = hv.Model(trials, hv.RescorlaWagner(), effects=["learning_rate ~ x", "stickiness ~ x"])
+    assert [len(each) for each in batches(trials, np.arange(3))] == [1, 20]
+
+    def results():
+        found, columns = density.Density(model), Columns(model)
+        x = np.random.default_rng(1).normal(0, 0.5, found.size)
+        values = np.random.default_rng(2).normal(size=(3, columns.group.n_columns))
+        return np.hstack([*found(x), likelihood.Likelihood(model, columns)(values)])
+
+    apart = results()
+    for module in (density, likelihood):
+        monkeypatch.setattr(module, "batches", lambda *_: [np.arange(len(lengths))])
+    assert_allclose(apart, results())
 
 
 def test_a_constant_share_w_follows_the_block():

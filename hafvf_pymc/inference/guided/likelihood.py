@@ -12,10 +12,11 @@ import pytensor.tensor as pt
 from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.inference import compiler
+from hafvf_pymc.inference.batches import batches
 from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.inference.guided.exploration import Subset
 from hafvf_pymc.model.agent import Agent
-from hafvf_pymc.model.graph import model_data
+from hafvf_pymc.model.graph import entries_of, model_data
 from hafvf_pymc.model.spec import ModelSpec
 
 # Subjects evaluated together. It is fixed, so that the number of cores cannot change any rounding.
@@ -26,7 +27,7 @@ _BATCH = 48
 class _Batch:
     data: dict[str, np.ndarray]
     entries: dict[str, np.ndarray]  # of each parameter
-    subjects: np.ndarray
+    tracks: np.ndarray
 
 
 class Likelihood:
@@ -52,16 +53,16 @@ class Likelihood:
     def _split(self, only: Subset) -> list[_Batch]:
         present = np.unique(self._model.observations.subject)
         wanted = np.intersect1d(present, only) if only else present
-        return [self._batch(wanted[i : i + _BATCH]) for i in range(0, len(wanted), _BATCH)]
+        shares = (wanted[i : i + _BATCH] for i in range(0, len(wanted), _BATCH))
+        return [self._batch(it) for share in shares for it in batches(self._model.trials, share)]
 
-    def _batch(self, subjects: np.ndarray) -> _Batch:
+    def _batch(self, tracks: np.ndarray) -> _Batch:
         tiers = self._model.hierarchy
         of_tiers = tiers.data()
-        data = {k: v for k, v in model_data(self._model, subjects).items() if k not in of_tiers}
-        entries = {
-            name: np.flatnonzero(np.isin(tier.subject, subjects)) for name, tier in tiers.items()
-        }
-        return _Batch(data, entries, subjects)
+        data = {k: v for k, v in model_data(self._model, tracks).items() if k not in of_tiers}
+        learned, scored = map(np.flatnonzero, entries_of(self._model, tracks))
+        entries = {name: learned if name in tiers.learned else scored for name in tiers}
+        return _Batch(data, entries, tracks)
 
     def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -72,9 +73,9 @@ class Likelihood:
         try:
             (logp,) = self._function(*batch.data.values(), *p)
         except InputError:  # the learner gave up on someone, which must not affect the others
-            if len(batch.subjects) == 1:
-                return np.bincount(batch.subjects, [-np.inf], len(values))
-            halves = np.array_split(batch.subjects, 2)
+            if len(batch.tracks) == 1:
+                return np.bincount(batch.data["episode_subject"][:1], [-np.inf], len(values))
+            halves = np.array_split(batch.tracks, 2)
             return np.add(*(self._evaluate(values, self._batch(half)) for half in halves))
         return np.bincount(batch.data["obs_subject"], logp, len(values))
 
