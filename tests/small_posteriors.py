@@ -35,7 +35,9 @@ def alone(columns, sd):
 
 
 def target(group, likelihood):
-    return Target(group, lambda values, only=(): likelihood(values), lambda _: True)
+    return Target(
+        group, lambda values, only=(): likelihood(values).reshape(len(values), -1), lambda _: True
+    )
 
 
 def sample(group, likelihood, seed=1, draws=None, chains=4, tune=200):

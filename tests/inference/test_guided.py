@@ -1,5 +1,7 @@
 """The default sampler draws from the exact posterior, whatever its surrogates get wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,7 +10,9 @@ from small_posteriors import alone, cliff_and_modes, hierarchy, normal, sample
 
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.correlation import factors
+from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
 from hafvf_pymc.inference.guided.shifts import Shifts
+from hafvf_pymc.inference.guided.surrogate import predict
 from hafvf_pymc.inference.guided.trajectory import transition
 from hafvf_pymc.posterior.summary import convergence
 
@@ -82,6 +86,19 @@ def test_a_correlation_against_importance_sampling():
     assert_mean(np.exp(found.common[..., 2]), weight @ sd[0, :, 0])
 
 
+def test_the_parts_surrogates_join_into_their_sum():
+    rng = np.random.default_rng(0)
+    for parts in ([[0, 2, 4], [1, 3, 4]], [[0, 1], [2, 3], [4, 5]]):
+        group = replace(hierarchy(1, own=np.max(parts) + 1), parts=np.array(parts))
+        weights = rng.normal(size=(len(parts), part_shape(group).size))
+        points = rng.normal(size=(20, group.n_columns))
+        each = [
+            predict(part_shape(group), w, points[:, k])[0]
+            for w, k in zip(weights, parts, strict=True)
+        ]
+        assert_allclose(predict(joined_shape(group), join(group, weights), points)[0], sum(each))
+
+
 @pytest.fixture(scope="module")
 def tuned():
     """Moves for a full covariance matrix and a tied value, from one set of simulated data."""
@@ -138,7 +155,7 @@ def test_calibration_with_surrogates_of_other_data(tuned):
         seen = rng.normal(expected_of(values))
         chain = Chain(common, values, thresholded(values, seen), rng, iteration=turn)
         before.append(summary(chain))
-        chain.advance(moves, lambda values, only=(), seen=seen: thresholded(values, seen), 10**9)
+        chain.advance(moves, lambda x, only=(), seen=seen: thresholded(x, seen)[:, None], 10**9)
         after.append(summary(chain))
     drift = np.subtract(after, before)
     assert (drift != 0).mean(axis=0).min() > 0.5

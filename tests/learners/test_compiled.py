@@ -77,7 +77,7 @@ def test_the_compiled_likelihood_is_the_uncompiled_one(make):
     draw = as_samples(columns.posterior(common[None, None], values[None, None]))
     expected = np.bincount(model.observations.subject, log_likelihood(model, draw)[0])
     assert np.isfinite(expected).all()
-    assert_allclose(Likelihood(model, columns)(values), expected, rtol=1e-9)
+    assert_allclose(Likelihood(model, columns)(values)[:, 0], expected, rtol=1e-9)
 
 
 class Tilted(hv.Softmax):

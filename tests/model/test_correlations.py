@@ -11,6 +11,7 @@ from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference import density
 from hafvf_pymc.inference.frame import Frame
 from hafvf_pymc.inference.guided.columns import Columns
+from hafvf_pymc.inference.guided.likelihood import Likelihood
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import as_samples, log_likelihood
 
@@ -143,6 +144,21 @@ def test_the_default_sampler_sees_the_same_model(mixed):
     for name in ("stickiness", "stickiness_slope", "inverse_temperature", "correlation"):
         again = public[name].eval(given, mode=EAGER, on_unused_input="ignore")
         assert_allclose(again, draw[name].data[0])
+
+
+def test_each_session_is_a_part_of_the_likelihood_with_its_own_columns(mixed, monkeypatch):
+    monkeypatch.setattr("hafvf_pymc.inference.compiler.jit", uncompiled)
+    columns, rng = Columns(mixed), np.random.default_rng(0)
+    group, likelihood = columns.group, Likelihood(mixed, columns)
+    common, values = group.placed(rng.normal(group.means(group.centre), 0.3))
+    draw = as_samples(columns.posterior(common[None, None], values[None, None]))
+    cell = 2 * mixed.observations.subject + mixed.hierarchy.sessions.of_row[mixed.observations.row]
+    expected = np.bincount(cell, log_likelihood(mixed, draw)[0]).reshape(5, 2)
+    found = likelihood(values)
+    assert_allclose(found, expected + np.reshape(columns.excess_prior(values), (-1, 1)) / 2)
+    for part, read in enumerate(group.part_columns):
+        others = ~np.isin(np.arange(group.n_columns), read)
+        assert others.any() and (likelihood(values + others)[:, part] == found[:, part]).all()
 
 
 def test_nutpie_sees_the_same_model_through_an_exact_frame(mixed, monkeypatch):

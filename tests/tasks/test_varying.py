@@ -80,7 +80,7 @@ def test_tracks_of_unequal_length_are_scanned_apart_to_the_same_result(monkeypat
         found, columns = density.Density(model), Columns(model)
         x = np.random.default_rng(1).normal(0, 0.5, found.size)
         values = np.random.default_rng(2).normal(size=(3, columns.group.n_columns))
-        return np.hstack([*found(x), likelihood.Likelihood(model, columns)(values)])
+        return np.hstack([*found(x), likelihood.Likelihood(model, columns)(values)[:, 0]])
 
     apart = results()
     for module in (density, likelihood):

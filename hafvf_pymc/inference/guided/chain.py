@@ -104,7 +104,7 @@ class Chain:
     shortfall: np.ndarray | None = None  # the log-likelihood less its surrogate
     iteration: int = 0  # since the moves last changed
     draws: list[np.ndarray] = field(default_factory=list)  # each a flattened `Draw`
-    tried: list[np.ndarray] = field(default_factory=list)  # values, likelihood and surrogate
+    tried: list[np.ndarray] = field(default_factory=list)  # as `Examples.add` takes them
 
     def restart_count(self) -> None:
         """For new moves. The chain stays where it is."""
@@ -146,7 +146,7 @@ class Chain:
     ) -> np.ndarray:
         found = likelihood(values, only)
         self.tried.append(np.column_stack([values, found, surrogate]))
-        return found
+        return found.sum(axis=1)
 
     def _scout(self, moves: Moves, likelihood: LogLikelihood) -> None:
         """Chains vary the tied values too little, at first, for the surrogates to learn them."""

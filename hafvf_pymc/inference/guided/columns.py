@@ -241,7 +241,14 @@ class Columns:
         joint = self._model.hierarchy.correlations
         members = [self._column[each.variable, each.position] for each in joint.members]
         pairs = joint.placed(members, _indices(self._common, CORRELATION_RAW), n_own)
-        return Group(design, offset, spread, spread_offset, pairs, centre, width)
+        return Group(design, offset, spread, spread_offset, pairs, centre, width, self._parts())
+
+    def _parts(self) -> np.ndarray:
+        """The columns that each session reads, and with it the named priors."""
+        lists = [it for own in self._own.values() for it in (own.value, own.shift, *own.slopes)]
+        tops = [column for name in self._named for column in self._top(name)]
+        sessions = zip(*filter(None, lists), strict=True)
+        return np.array([np.unique([*columns, *tops]) for columns in sessions])
 
     def _tabulate(self, tier: Tier) -> _NamedPrior:
         parameter, links = tier.parameter, pt.vector()

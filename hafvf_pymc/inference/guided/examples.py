@@ -14,28 +14,34 @@ class Examples:
     """A weighted reservoir, which favours points that matter and were predicted badly."""
 
     points: np.ndarray  # (subject, point, column)
-    found: np.ndarray  # (subject, point)
-    priority: np.ndarray
+    found: np.ndarray  # (subject, point, part)
+    priority: np.ndarray  # (subject, point)
     usual: np.ndarray  # (subject,): a log-likelihood that the chains seldom fall below
     capacity: int
 
     def add(self, tried: np.ndarray, rng: np.random.Generator) -> None:
-        """From rows (pass, subject, field) of values, then the likelihood and its surrogate."""
-        tried = tried.swapaxes(0, 1)
-        found, surrogate = np.maximum(tried[..., -2], -1e12), np.maximum(tried[..., -1], -1e12)
+        """From rows (pass, subject, field) of values, the likelihood's parts, its surrogate."""
+        points, results = np.split(tried.swapaxes(0, 1), [self.points.shape[-1]], axis=-1)
+        parts, surrogate = np.maximum(results[..., :-1], -1e12), np.maximum(results[..., -1], -1e12)
+        found = parts.sum(axis=-1)
         height = np.maximum(found, surrogate) - self.usual[:, None]
         weight = relevance(height) ** 0.5 * (0.3 + np.minimum(abs(found - surrogate), 3))
         priority = np.nan_to_num(np.log(weight + 1e-9), nan=-np.inf) + rng.gumbel(size=weight.shape)
         priority = np.hstack([self.priority, priority])
         kept = np.argsort(-priority, axis=1)[:, : self.capacity]
         subjects = np.arange(len(kept))[:, None]
-        self.points = np.hstack([self.points, tried[..., :-2]])[subjects, kept]
-        self.found = np.hstack([self.found, found])[subjects, kept]
+        self.points = np.hstack([self.points, points])[subjects, kept]
+        self.found = np.hstack([self.found, parts])[subjects, kept]
         self.priority = priority[subjects, kept]
 
-    def of(self, subject: int) -> tuple[np.ndarray, np.ndarray, float]:
-        computed = ~np.isnan(self.found[subject])
-        return self.points[subject, computed], self.found[subject, computed], self.usual[subject]
+    def of(self, subject: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The points, each part's log-likelihood there, and each part's share of `usual`."""
+        computed = ~np.isnan(self.found[subject, :, 0])
+        found, usual = self.found[subject, computed], self.usual[subject]
+        total = found.sum(axis=1)
+        typical = found[total >= min(usual, np.quantile(total, 0.9))].mean(axis=0)
+        shares = usual / len(typical) + (typical - typical.mean())
+        return self.points[subject, computed], found, shares
 
     def age(self) -> None:
         self.priority = self.priority - _AGEING

@@ -16,7 +16,7 @@ type Subset = tuple[int, ...]
 
 class LogLikelihood(Protocol):
     def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
-        """Values (subject, column) → (subject,). If `only` names subjects, others may be NaN."""
+        """Values (subject, column) → (subject, part). Subjects not in `only` may be NaN."""
 
 
 _KEPT_SHARE = 0.5  # effective share of the particles after each rise in the likelihood's power
@@ -43,7 +43,7 @@ class Exploration:
     ) -> Self:
         shape = (count, group.n_subjects, group.n_columns)
         particles = rng.normal(group.means(group.centre), _WIDENED * group.marginal_sd(), shape)
-        found = np.array([likelihood(each) for each in particles])
+        found = np.array([likelihood(each).sum(axis=1) for each in particles])
         step = np.full(group.n_subjects, 2 / np.sqrt(group.n_columns))
         return cls(particles, found, np.zeros(group.n_subjects), step)
 
@@ -86,8 +86,9 @@ class Exploration:
             ratio = 0.5 * (noise**2 - standard**2).sum(axis=-1)
         else:
             new, ratio = now + self.step[:, None] * jump, 0.0
-        found = np.array([likelihood(each) for each in new])
-        self.tried = [*self.tried[-7 * len(new) :], *np.dstack([new, found, found])]
+        parts = np.array([likelihood(each) for each in new])
+        found = parts.sum(axis=-1)
+        self.tried = [*self.tried[-7 * len(new) :], *np.dstack([new, parts, found])]
         ratio += 0.5 * (((now - mean) / sd) ** 2 - ((new - mean) / sd) ** 2).sum(axis=-1)
         with np.errstate(invalid="ignore"):
             ratio += self.power * (found - self.log_likelihood)

@@ -22,6 +22,11 @@ class Group:
     # and one of `pairs` has a symmetric beta prior on its tanh, with both shapes 1 / (2 width²).
     centre: np.ndarray
     width: np.ndarray
+    parts: np.ndarray | None = None  # (part, k): the columns that each term of the likelihood reads
+
+    @property
+    def part_columns(self) -> np.ndarray:
+        return np.arange(self.n_columns)[None] if self.parts is None else self.parts
 
     @property
     def n_subjects(self) -> int:

@@ -1,5 +1,6 @@
 """Each subject's log-likelihood, compiled, with no gradient."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -28,13 +29,18 @@ class _Batch:
     data: dict[str, np.ndarray]
     entries: dict[str, np.ndarray]  # of each parameter
     tracks: np.ndarray
+    cells: np.ndarray  # of each observation, in the flattened result
 
 
 class Likelihood:
-    """Values (subject, column) → (subject,). It is −∞ wherever the model cannot be computed."""
+    """Values (subject, column) → (subject, session). It is −∞ where the model gives no number."""
 
     def __init__(self, model: ModelSpec, columns: Columns, pool: Executor | None = None) -> None:
         self._model, self._columns, self._map = model, columns, pool.map if pool else map
+        self._shape = (columns.group.n_subjects, len(columns.group.part_columns))
+        self._cell_of_row = model.trials.subject * self._shape[1]
+        if model.hierarchy.sessions:
+            self._cell_of_row += model.hierarchy.sessions.of_row
         self._batches = lru_cache(maxsize=2)(self._split)
         data = self._batches(())[0].data
         kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
@@ -45,8 +51,9 @@ class Likelihood:
     def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
         with np.errstate(all="ignore"):
             parts = self._map(partial(self._evaluate, values), self._batches(only))
-            total = sum(parts, np.zeros(len(values))) + self._columns.excess_prior(values)
-        found, wanted = np.full(len(values), np.nan), list(only) or slice(None)
+            total = sum(parts, np.zeros(math.prod(self._shape))).reshape(self._shape)
+            total += np.reshape(self._columns.excess_prior(values), (-1, 1)) / self._shape[1]
+        found, wanted = np.full(self._shape, np.nan), list(only) or slice(None)
         found[wanted] = np.where(total < np.inf, total, -np.inf)[wanted]
         return found
 
@@ -62,7 +69,9 @@ class Likelihood:
         data = {k: v for k, v in model_data(self._model, tracks).items() if k not in of_tiers}
         learned, scored = map(np.flatnonzero, entries_of(self._model, tracks))
         entries = {name: learned if name in tiers.learned else scored for name in tiers}
-        return _Batch(data, entries, tracks)
+        return _Batch(
+            data, entries, tracks, self._cell_of_row[self._model.observations.row[scored]]
+        )
 
     def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -74,10 +83,11 @@ class Likelihood:
             (logp,) = self._function(*batch.data.values(), *p)
         except InputError:  # the learner gave up on someone, which must not affect the others
             if len(batch.tracks) == 1:
-                return np.bincount(batch.data["episode_subject"][:1], [-np.inf], len(values))
+                cell = self._cell_of_row[self._model.trials.track_starts[batch.tracks]]
+                return np.bincount(cell, [-np.inf], math.prod(self._shape))
             halves = np.array_split(batch.tracks, 2)
             return np.add(*(self._evaluate(values, self._batch(half)) for half in halves))
-        return np.bincount(batch.data["obs_subject"], logp, len(values))
+        return np.bincount(batch.cells, logp, math.prod(self._shape))
 
 
 @cached

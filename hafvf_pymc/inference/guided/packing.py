@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.parts import joined_shape
 from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.simd.driver import source_digest
 from hafvf_pymc.simd.lanes import WIDTH, compiled
@@ -60,7 +61,7 @@ def pack(
     return Packed(
         cells,
         rows,
-        Shape.for_columns(group.n_columns),
+        joined_shape(group),
         count,
         group.offset,
         group.spread,

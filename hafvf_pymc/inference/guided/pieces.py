@@ -11,7 +11,8 @@ import numpy as np
 from hafvf_pymc.inference.guided.chain import Chain, Moves
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
-from hafvf_pymc.inference.guided.surrogate import Shape, train
+from hafvf_pymc.inference.guided.parts import part_shape
+from hafvf_pymc.inference.guided.surrogate import train
 
 _EXPLORERS = 32
 
@@ -35,24 +36,32 @@ class Search:
 
 @dataclass
 class Lesson:
-    """One subject's surrogate learns from its examples."""
+    """One subject's surrogates learn from its examples."""
 
     index: int
     group: Group
-    weights: np.ndarray | None
-    examples: tuple[np.ndarray, np.ndarray, float]
+    weights: np.ndarray | None  # (part, weight)
+    examples: tuple[np.ndarray, np.ndarray, np.ndarray]
     steps: int
     seed: int
 
     def advance(self, _: LogLikelihood) -> bool:
-        self.weights = train(
-            Shape.for_columns(self.group.n_columns),
-            self.weights,
-            *self.examples,
-            goal=0.5 / math.sqrt(max(self.group.n_subjects, 10)),
-            rng=np.random.default_rng([self.seed, self.index]),
-            steps=self.steps,
-        )
+        (points, found, usual), parts = self.examples, self.group.part_columns
+        rng = np.random.default_rng([self.seed, self.index])
+        trained = [
+            train(
+                part_shape(self.group),
+                None if self.weights is None else self.weights[part],
+                points.take(columns, axis=1),
+                found[:, part],
+                usual[part],
+                goal=0.5 / math.sqrt(max(self.group.n_subjects, 10) * len(parts)),
+                rng=rng,
+                steps=self.steps,
+            )
+            for part, columns in enumerate(parts)
+        ]
+        self.weights = np.array(trained)
         return False
 
 

@@ -17,9 +17,9 @@ from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Move
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.parts import join, part_shape
 from hafvf_pymc.inference.guided.pieces import Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
-from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.inference.guided.tuning import tune_moves
 from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
 from hafvf_pymc.posterior.diagnostics import GROUP_ESS
@@ -126,7 +126,7 @@ class Sampler:
         """Whether this likelihood is the one that it has run on. A user's class may be edited."""
         known = [(each.values, each.log_likelihood) for each in self.chains]
         known += [(each.particles[0], each.log_likelihood[0]) for each in self.explorations if each]
-        return all(np.allclose(likelihood(values), found, 1e-6, 1e-3) for values, found in known)
+        return all(np.allclose(likelihood(x).sum(axis=1), found, 1e-6, 1e-3) for x, found in known)
 
     def pieces(self, group: Group) -> list[Piece]:
         """What is left of this phase. Neither their order nor their overlap affects the result."""
@@ -188,7 +188,7 @@ class Sampler:
         group, found = target.group, [each for each in self.explorations if each is not None]
         for exploration, rng in zip(found, self.rngs, strict=False):
             starts = [group.placed(particle) for particle in exploration.particles]
-            chain = Chain(*starts[0], target.likelihood(starts[0][1]), rng)
+            chain = Chain(*starts[0], target.likelihood(starts[0][1]).sum(axis=1), rng)
             # In place of draws, for the first moves to be tuned on.
             chain.draws = [
                 np.concatenate([common, values.ravel(), likelihood])
@@ -197,10 +197,12 @@ class Sampler:
                 )
             ]
             self.chains.append(chain)
-        count, size = group.n_subjects, Shape.for_columns(group.n_columns).size
+        count, size = group.n_subjects, part_shape(group).size
         empty = np.empty((count, 0))
-        points = np.empty((count, 0, group.n_columns))
-        self.examples = Examples(points, empty, empty, empty, _EXAMPLES_PER_WEIGHT * size)
+        points, parts = (
+            np.empty((count, 0, n)) for n in (group.n_columns, len(group.part_columns))
+        )
+        self.examples = Examples(points, parts, empty, empty, _EXAMPLES_PER_WEIGHT * size)
         self.landmarks = np.concatenate([each.particles[::2] for each in found])
         self.weights, self.explorations = [None] * count, []
         self._start_learning(self.history())
@@ -219,7 +221,7 @@ class Sampler:
         step = self.moves.step if self.moves else 0.25
         self.moves = tune_moves(
             target.group,
-            np.array(self.weights),
+            np.array([join(target.group, each) for each in np.array(self.weights)]),
             later,
             self.landmarks,
             step,

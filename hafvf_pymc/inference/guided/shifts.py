@@ -67,7 +67,7 @@ class Shifts:
             new = shifts.propose(line, (common[i], values[i]), rng)
             ratio = group.log_prior(*new) - group.log_prior(common[i], values[i])
             with np.errstate(invalid="ignore"):
-                ratio += (likelihood(new[1]) - found[i]).sum()
+                ratio += (likelihood(new[1]).sum(axis=1) - found[i]).sum()
             chance = np.nan_to_num(np.exp(np.minimum(ratio, 0)))
             gains[line] += _WORTH * chance * ((new[0] - common[i]) / sd) ** 2 / _TRIALS
             factor = np.exp(6 * (chance - _ACCEPTED) / (trial + 4))

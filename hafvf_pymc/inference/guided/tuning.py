@@ -7,7 +7,8 @@ import numpy as np
 from hafvf_pymc.inference.guided.chain import Draw, Moves, log_chance_to_move
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.mixture import fit_mixture
-from hafvf_pymc.inference.guided.surrogate import Shape, predict
+from hafvf_pymc.inference.guided.parts import joined_shape
+from hafvf_pymc.inference.guided.surrogate import predict
 from hafvf_pymc.inference.guided.trajectory import STATISTICS, transition
 from hafvf_pymc.inference.normal_fit import fit_normal
 from hafvf_pymc.simd.lanes import WIDTH
@@ -31,7 +32,7 @@ def tune_moves(
     """`landmarks` are values (point, subject, column) whose modes must stay within reach."""
     picked = rng.permutation(len(draws.common))[:_DRAWS]
     common, values = draws.common[picked], draws.values[picked]
-    shape, own, by_subject = Shape.for_columns(group.n_columns), group.n_own, values.swapaxes(0, 1)
+    shape, own, by_subject = joined_shape(group), group.n_own, values.swapaxes(0, 1)
     predictions = [predict(shape, *each) for each in zip(weights, by_subject, strict=True)]
     surrogate, slopes = (np.array(each) for each in zip(*predictions, strict=True))
     shortfall = np.maximum(draws.log_likelihood[picked].T - surrogate, -1e3)
