@@ -24,7 +24,7 @@ import hafvf_pymc as hv
 SUBJECTS, TRIALS = 32, 200
 CALLS = 3  # in a row, so that a contender's later calls find its memory in the caches
 
-type Row = tuple[str, Contender, str, Contender, str]  # two named contenders, and the target
+type Row = tuple[str, Contender, str, Contender]  # two named contenders
 
 
 @cache
@@ -62,10 +62,10 @@ def race(rows: list[Row], rounds: int) -> None:
         return name, f"{1e3 * least[each]:.2f}"
 
     print_table(
-        ("what", "ms", "against", "ms", "ratio", "target"),
+        ("what", "ms", "against", "ms", "ratio"),
         *(
-            (*cells(first, a), *cells(second, b), f"{least[a] / least[b]:.2f}", target)
-            for first, a, second, b, target in rows
+            (*cells(first, a), *cells(second, b), f"{least[a] / least[b]:.2f}")
+            for first, a, second, b in rows
         ),
     )
 
@@ -75,10 +75,10 @@ def schemes(arguments: argparse.Namespace) -> None:
     frozen, delayed, mixed = (whole_model(bandit_model(s)) for s in ("frozen", "delayed", "mixed"))
     plain = ("Rescorla–Wagner, plain scan", plain_delta_rule(bandit_model().trials))
     rows = [
-        ("`frozen`", frozen, *plain, "≤ 25"),
-        ("`delayed`", delayed, *plain, "≤ 40"),
-        ("`delayed`", delayed, "`frozen`", frozen, "≤ 1.5"),
-        ("`mixed`", mixed, "`frozen`", frozen, "≤ 2"),
+        ("`frozen`", frozen, *plain),
+        ("`delayed`", delayed, *plain),
+        ("`delayed`", delayed, "`frozen`", frozen),
+        ("`mixed`", mixed, "`frozen`", frozen),
     ]
     race(rows, arguments.rounds)
 
@@ -90,18 +90,11 @@ def rivals(arguments: argparse.Namespace) -> None:
         return
     model = report_model()
     one = ("`frozen`, 1 option, Report", whole_model(model))
-    three = ("`frozen`, 3 options, Softmax", whole_model(bandit_model("frozen")))
     with ExitStack() as stack:
         hgf, jax = (in_jax(k, model, arguments.rivals_python, stack) for k in ("pyhgf", "jax"))
         pyhgf = ("pyhgf, 1 input and 1 volatility parent", hgf)
         plain = ("this filter in plain JAX, 1 option", jax)
-        rows = [
-            (*pyhgf, *one, "≥ 1.25"),
-            (*plain, *one, "≥ 25"),
-            (*pyhgf, *three, "none: unlike tasks"),
-            (*plain, *three, "none: unlike tasks"),
-        ]
-        race(rows, arguments.rounds)
+        race([(*pyhgf, *one), (*plain, *one)], arguments.rounds)
 
 
 def scaling(arguments: argparse.Namespace) -> None:
@@ -112,15 +105,21 @@ def scaling(arguments: argparse.Namespace) -> None:
         f"{10 * TRIALS} trials": bandit_model(trials=10 * TRIALS),
     }
     small = whole_model(base)
-    race([(k, whole_model(v), name, small, "≤ 11") for k, v in larger.items()], arguments.rounds)
+    race([(k, whole_model(v), name, small) for k, v in larger.items()], arguments.rounds)
     least, sizes = peak_bytes(base) / 1e6, {k: peak_bytes(v) / 1e6 for k, v in larger.items()}
     print_table(
-        ("data and peak of one evaluation", "MB", "against", "MB", "ratio", "target"),
-        *(
-            (k, f"{v:.1f}", name, f"{least:.1f}", f"{v / least:.2f}", "≤ 11")
-            for k, v in sizes.items()
-        ),
+        ("data and peak of one evaluation", "MB", "against", "MB", "ratio"),
+        *((k, f"{v:.1f}", name, f"{least:.1f}", f"{v / least:.2f}") for k, v in sizes.items()),
     )
+
+
+def lengths(arguments: argparse.Namespace) -> None:
+    """Episodes of very unequal length, with the default model"""
+    uneven, even = (
+        whole_model(hv.Model(studies.uneven_bandit(each, 3)))
+        for each in ([20_000] + [100] * 99, [299] * 100)
+    )
+    race([("one of 20,000 trials and 99 of 100", uneven, "100 of 299", even)], arguments.rounds)
 
 
 def responses(arguments: argparse.Namespace) -> None:
@@ -135,11 +134,11 @@ def responses(arguments: argparse.Namespace) -> None:
     )
     stages = ("two stages", whole_model(hv.Model(studies.two_stage(SUBJECTS, TRIALS))))
     rows = [
-        ("Thompson", whole_model(bandit_model(response=hv.Thompson())), *three, "≤ 2"),
-        ("Diffusion", whole_model(bandit_model(response=hv.Diffusion(), options=2)), *two, "≤ 2"),
-        ("Report, `frozen`", whole_model(report_model()), *frozen, "≤ 2"),
-        (*stages, *two, "≤ 2"),
-        (*stages, *twice, "none"),
+        ("Thompson", whole_model(bandit_model(response=hv.Thompson())), *three),
+        ("Diffusion", whole_model(bandit_model(response=hv.Diffusion(), options=2)), *two),
+        ("Report, `frozen`", whole_model(report_model()), *frozen),
+        (*stages, *two),
+        (*stages, *twice),
     ]
     race(rows, arguments.rounds)
 
@@ -147,20 +146,22 @@ def responses(arguments: argparse.Namespace) -> None:
 def compiling(arguments: argparse.Namespace) -> None:
     """From starting Python to the default model's first gradient"""
     code = "import speed; speed.whole_model(speed.bandit_model())"
-    rows = [("caches", "CPU s", "wall s", "target")]
+    rows = [("caches", "CPU s", "wall s")]
     with tempfile.TemporaryDirectory() as folder:
         caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
-        for name, target in [("empty", "≤ 90"), ("filled, in a new process", "≤ 15")]:
+        for name in ("empty", "filled, in a new process"):
             cpu, wall = sum(os.times()[2:4]), time.perf_counter()
             subprocess.run(
                 [sys.executable, "-c", code], cwd=sys.path[0], env=os.environ | caches, check=True
             )
             cpu, wall = sum(os.times()[2:4]) - cpu, time.perf_counter() - wall
-            rows.append((name, f"{cpu:.1f}", f"{wall:.1f}", target))
+            rows.append((name, f"{cpu:.1f}", f"{wall:.1f}"))
     print_table(*rows)
 
 
-SECTIONS = {each.__name__: each for each in (schemes, rivals, scaling, responses, compiling)}
+SECTIONS = {
+    each.__name__: each for each in (schemes, rivals, scaling, lengths, responses, compiling)
+}
 
 
 def main() -> None:
