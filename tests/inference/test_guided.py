@@ -86,6 +86,17 @@ def test_a_correlation_against_importance_sampling():
     assert_mean(np.exp(found.common[..., 2]), weight @ sd[0, :, 0])
 
 
+def test_a_subject_on_a_narrow_bent_ridge_is_left_out_of_trajectories():
+    def likelihood(values):
+        found = normal(values, 0.0, 0.7).sum(axis=1)
+        found[0] = normal(values[0, 1], np.sin(2 * values[0, 0]), 0.03)
+        return found
+
+    sampler = sample(hierarchy(9, own=2), likelihood, draws=300)
+    assert list(np.flatnonzero(sampler.moves.mobilities == 0)) == [0]
+    assert_mean(sampler.history().common[..., 0], 0.0)  # by symmetry
+
+
 def test_the_parts_surrogates_join_into_their_sum():
     rng = np.random.default_rng(0)
     for parts in ([[0, 2, 4], [1, 3, 4]], [[0, 1], [2, 3], [4, 5]]):
@@ -143,6 +154,7 @@ def test_calibration_with_surrogates_of_other_data(tuned):
     """
     moves, rng, before, after = tuned.moves, np.random.default_rng(0), [], []
     moves.particles, moves.repeats, moves.rough = 2, 2, (0, 1, 2, 3, 4)
+    moves.mobilities[3] = 0.0
     lines = rng.normal(0, 0.1, (2, len(moves.group.centre)))
     moves.shifts = Shifts(lines, np.einsum("sck,lk->lsc", moves.group.design, lines), np.ones(2), 0)
 

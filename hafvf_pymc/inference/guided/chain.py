@@ -32,7 +32,7 @@ class Moves:
     normal: tuple[np.ndarray, np.ndarray]
     mixture: tuple[np.ndarray, np.ndarray]
     caps: np.ndarray  # a subject whose surrogate falls short by more is pinned during NUTS
-    mobilities: np.ndarray
+    mobilities: np.ndarray  # the sizes of their steps; one at 0 moves only between trajectories
     curvature: np.ndarray  # of the log-density in the common values, with nobody pinned
     pinned_curvature: np.ndarray  # (subject, common, common): what pinning adds to that
     step: float
@@ -75,7 +75,7 @@ class Moves:
     def trajectory(
         self, common: np.ndarray, values: np.ndarray, pinned: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, ...]:
-        curvature = self.curvature + self.pinned_curvature[pinned].sum(axis=0)
+        curvature = self.curvature + self.pinned_curvature[pinned & (self.mobilities > 0)].sum(0)
         stretch = np.linalg.inv(np.linalg.cholesky(curvature).T)
         mobilities, step = self.mobilities * ~pinned, self.step * rng.uniform(0.8, 1.2)
         return transition(

@@ -18,6 +18,8 @@ _CAPS = np.array([-2.0, -1.0, -0.5, 0.0, 0.3, 0.6, 1.0, 1.5, 2.5])  # above the 
 _VARIANCE_COST = 1.5  # of a unit of variance in the log acceptance ratio, in pinned subjects
 _ROUGH = 0.25  # variance of a surrogate's shortfall
 _STEP_TRIALS = 60
+_STIFF = (0.0, 0.06, 0.12, 0.25)  # mobilities below which subjects may be left out of trajectories
+_STIFF_COST = 1.3  # the factor that each next one of those must gain
 
 
 def tune_moves(
@@ -92,15 +94,31 @@ def _pinned_curvature(group: Group, common: np.ndarray) -> np.ndarray:
 def _fit_scales(
     moves: Moves, common: np.ndarray, values: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """The covariance of a log-density's gradients is its mean curvature."""
-    probes = [
-        transition(moves.packed, *draw, moves.mobilities, moves.curvature, 1e-9, 0, rng)[4:]
-        for draw in zip(common, values, strict=True)
-    ]
-    by_common, by_subject = (np.array(each) for each in zip(*probes, strict=True))
-    count, size = by_common.shape
-    by_common, by_subject = by_common - by_common.mean(axis=0), by_subject.swapaxes(0, 1)
-    kept = np.where(np.eye(size), 1, count / (count + size))
-    moves.curvature = kept * (by_common.T @ by_common) / count + np.diag(0.3 / moves.group.width**2)
-    stiffest = np.linalg.eigvalsh(by_subject.mT @ by_subject / count).max(axis=1, initial=1.0)
-    moves.mobilities = np.clip(1.2 / np.sqrt(stiffest), 0.25, 1.0)
+    """The covariance of a log-density's gradients is its mean curvature.
+
+    A subject on a narrow, bent ridge holds the group back more by moving with it than by staying
+    put. So the stiffest move only between trajectories: as many as set the group most free.
+    """
+
+    def gradients(moving: np.ndarray) -> list[np.ndarray]:
+        probes = [
+            transition(moves.packed, *draw, 1.0 * moving, moves.curvature, 1e-9, 0, rng)[4:]
+            for draw in zip(common, values, strict=True)
+        ]
+        return [np.array(each) for each in zip(*probes, strict=True)]
+
+    def curvature(moving: np.ndarray) -> np.ndarray:
+        by_common = gradients(moving)[0]
+        (count, size), by_common = by_common.shape, by_common - by_common.mean(axis=0)
+        kept = np.where(np.eye(size), 1, count / (count + size))
+        return kept * (by_common.T @ by_common) / count + np.diag(0.3 / moves.group.width**2)
+
+    by_subject = gradients(np.ones(moves.group.n_subjects))[1].swapaxes(0, 1)
+    stiffest = np.linalg.eigvalsh(by_subject.mT @ by_subject / len(common)).max(axis=1, initial=1)
+    mobilities = 1.2 / np.sqrt(stiffest)
+    limits = np.unique(np.minimum(_STIFF, np.sort(mobilities)[len(mobilities) // 3]))
+    curvatures = [curvature(mobilities >= limit) for limit in limits]
+    costs = [(common.var(axis=0) / np.linalg.inv(each).diagonal()).sum() for each in curvatures]
+    best = np.argmin(np.array(costs) * _STIFF_COST ** np.arange(len(limits)))
+    moves.curvature = curvatures[best]
+    moves.mobilities = np.clip(mobilities, 0.25, 1.0) * (mobilities >= limits[best])
