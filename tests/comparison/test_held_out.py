@@ -13,7 +13,7 @@ from hafvf_pymc.comparison import score_last_trials, score_new_subjects
 
 @pytest.fixture
 def exact_refits(grid, monkeypatch):
-    monkeypatch.setattr(hv.Model, "fit", lambda model: grid.fit(model))
+    monkeypatch.setattr(hv.Model, "fit", lambda model, **_: grid.fit(model))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_new_subjects_come_from_the_group(grid, monkeypatch):
         },
         {"subject": list(model.trials.subjects)},
     )
-    monkeypatch.setattr(hv.Model, "fit", lambda model: fit_from_draws(model, draws))
+    monkeypatch.setattr(hv.Model, "fit", lambda model, **_: fit_from_draws(model, draws))
     monkeypatch.setattr("hafvf_pymc.comparison.held_out.sampling_problems", lambda fit: [])
     rows = np.arange(len(grid.table))
     apart = score_new_subjects(model, folds=2)

@@ -115,7 +115,7 @@ def test_sessions_get_their_own_means_unless_the_formula_gives_them(trials, mixe
 
     assert terms("odd") == ("visit[T.post]", "odd", "odd:visit[T.post]")
     assert terms("half") == ("half",)
-    assert terms("group * visit") == ("group[T.b]", "visit[T.pre]", "group[T.b]:visit[T.pre]")
+    assert terms("group * visit") == ("group[T.b]", "visit[T.post]", "group[T.b]:visit[T.post]")
     between = mixed.hierarchy["learning_rate"].design.between.reshape(5, 2, 2)
     assert_allclose(between[2], between[0])  # of one group, though one missed a session
 
