@@ -58,8 +58,9 @@ class Diagnosis:
         lines += [self.sampler] * bool(self.sampler)
         f = self.figures
         if "divergences" in f:
+            word = "divergence" if f["divergences"] == 1 else "divergences"
             lines.append(
-                f"{f['divergences']:.0f} divergences in {f['draws']:.0f} draws. Group level: worst "
+                f"{f['divergences']:.0f} {word} in {f['draws']:.0f} draws. Group level: worst "
                 f"R-hat {f['group_r_hat']:.3f}, least bulk ESS {f['group_ess']:.0f}, least tail "
                 f"ESS {f['group_ess_tail']:.0f}. Subjects: worst R-hat {f['subject_r_hat']:.3f}, "
                 f"least bulk ESS {f['subject_ess']:.0f}."
