@@ -63,8 +63,8 @@ class Moves:
 
     def caps_at(self, common: np.ndarray) -> np.ndarray:
         """Higher where an sd is so small that NUTS would diverge around a pinned subject."""
-        log_sd = self.group.spread @ common + self.group.spread_offset
-        stiffness = (2 * self.step) ** 2 * self._mean_variances * np.exp(-2 * log_sd)
+        precisions = self.group.precision(common).diagonal()  # a high correlation narrows it too
+        stiffness = (2 * self.step) ** 2 * self._mean_variances * precisions
         return self.caps + _RELUCTANCE * np.log(stiffness.max(initial=1.0))
 
     def surrogate(
