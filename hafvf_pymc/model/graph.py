@@ -36,7 +36,7 @@ def model_data(model: ModelSpec, tracks: np.ndarray | None = None) -> dict[str, 
     (entries, scored), steps = entries_of(model, tracks), lengths[tracks].max(initial=1)
     if not len(tracks):  # a scan needs something to run on
         entries = entries_of(model, tracks := np.arange(1))[0]
-    history = History.of(model).first(steps).take(tracks)
+    history = History.of(model).first(int(steps)).take(tracks)
     owners = trials.subject if model.agent.varying else trials.subject[trials.track_starts]
     observations = model.observations.where(scored)
     observations = replace(observations, track=np.searchsorted(tracks, observations.track))
