@@ -19,6 +19,7 @@ from hafvf_pymc.posterior.record import Posterior
 _UNINFORMED = 0.8  # posterior sd over prior sd
 _EDGE = 0.02  # share of the range between the bounds
 _IMPOSED_EDGE = 0.05  # the same, at a bound beyond which the parameter could go
+_WIDEST_EDGE = 0.25  # share of the way from a bound to the prior's median
 _VALLEY = 0.5  # highest density between two modes, as a share of the lower one
 _MINOR_MODE = 0.05  # least share of the draws
 
@@ -95,9 +96,10 @@ def _near_bounds(
     gaps = abs(bounds - scale(parameter.median))
     span = gaps.sum() if np.isfinite(gaps).all() else 2 * gaps.min()
     edges = [_IMPOSED_EDGE if domain[0] < each < domain[1] else _EDGE for each in parameter.bounds]
+    margins = np.minimum(np.multiply(edges, span), _WIDEST_EDGE * gaps)
     return [
-        (abs(scale(values) - bound) < edge * span) & np.isfinite(bound)
-        for bound, edge in zip(bounds, edges, strict=True)
+        (abs(scale(values) - bound) < margin) & np.isfinite(bound)
+        for bound, margin in zip(bounds, margins, strict=True)
     ]
 
 

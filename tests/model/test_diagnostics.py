@@ -58,6 +58,13 @@ def test_a_value_at_its_bound_is_named(fit, name, bound, side):
     assert finding(fit, f"{name} sits at its bound of {bound}").subjects == ("s5",)
 
 
+def test_a_distant_upper_bound_does_not_put_ordinary_values_at_the_lower_one(study_trials):
+    model = hv.Model(study_trials, priors={"alpha0": hv.Prior(bounds=(1.6, 1000))})
+    fit = fit_from_draws(model, draw_prior(model, 400, 0), chains=4)
+    fit.idata["posterior"]["alpha0"].data[:] = [1.65, 2.5, 3, 4, 6, 10, 20, 40]
+    assert finding(fit, "alpha0 sits at its bound of 1.6").subjects == ("s1",)
+
+
 def test_values_that_press_on_an_imposed_bound_are_named(fit):
     fit.idata["posterior"]["alpha0"].data[:] = np.linspace(9.72, 9.78, 8)
     fit.idata["posterior"]["phi0_mode"].data[:] = 0.965  # as near, but to a natural end
