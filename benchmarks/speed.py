@@ -3,8 +3,8 @@
     python benchmarks/speed.py [SECTION ...] [--rivals-python PATH]
 
 Contenders take turns, and each keeps its least CPU time, so a busy machine treats them alike.
-Each form of model takes up to a minute to compile the first time. The `rivals` section needs a
-second environment with `pip install pyhgf`, which brings JAX.
+Each form of model takes up to a minute to compile the first time. The sections `pyhgf` and `jax`
+need a second environment with `pip install pyhgf`, which brings JAX.
 """
 
 import argparse
@@ -83,18 +83,24 @@ def schemes(arguments: argparse.Namespace) -> None:
     race(rows, arguments.rounds)
 
 
-def rivals(arguments: argparse.Namespace) -> None:
-    """Other implementations: one stream of outcomes, and the same likelihood of reports"""
+def _against_rival(kind: str, name: str, arguments: argparse.Namespace) -> None:
     if arguments.rivals_python is None:
         print("Not measured: --rivals-python was not given.\n")
         return
     model = report_model()
-    one = ("`frozen`, 1 option, Report", whole_model(model))
+    ours = ("`frozen`, 1 option, Report", whole_model(model))
     with ExitStack() as stack:
-        hgf, jax = (in_jax(k, model, arguments.rivals_python, stack) for k in ("pyhgf", "jax"))
-        pyhgf = ("pyhgf, 1 input and 1 volatility parent", hgf)
-        plain = ("this filter in plain JAX, 1 option", jax)
-        race([(*pyhgf, *one), (*plain, *one)], arguments.rounds)
+        race([(name, in_jax(kind, model, arguments.rivals_python, stack), *ours)], arguments.rounds)
+
+
+def pyhgf(arguments: argparse.Namespace) -> None:
+    """pyhgf's HGF: one stream of outcomes, and the same likelihood of reports"""
+    _against_rival("pyhgf", "pyhgf, 1 input and 1 volatility parent", arguments)
+
+
+def jax(arguments: argparse.Namespace) -> None:
+    """This filter in plain JAX, which can take XLA many minutes to compile"""
+    _against_rival("jax", "this filter in plain JAX, 1 option", arguments)
 
 
 def scaling(arguments: argparse.Namespace) -> None:
@@ -160,7 +166,7 @@ def compiling(arguments: argparse.Namespace) -> None:
 
 
 SECTIONS = {
-    each.__name__: each for each in (schemes, rivals, scaling, lengths, responses, compiling)
+    each.__name__: each for each in (schemes, scaling, lengths, responses, compiling, pyhgf, jax)
 }
 
 
