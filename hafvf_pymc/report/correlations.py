@@ -44,12 +44,12 @@ def methods(fit: Posterior) -> Iterator[str]:
         complete = int(sessions.attended.all(axis=1).sum())
         yield (
             f"There were {len(sessions)} sessions, and {complete} of the "
-            f"{len(sessions.attended)} subjects took part in all of them. Each parameter that "
-            "differed between subjects had its own value in each session."
+            f"{len(sessions.attended)} participants took part in all of them. Each parameter that "
+            "differed between them had its own value in each session."
         )
     if sessions and joint:
         yield (
-            "A subject's values of a hierarchical parameter were correlated across sessions, and "
+            "A person's values of a hierarchical parameter were correlated across sessions, and "
             "each session had its own group mean and standard deviation."
         )
     if joint.named:

@@ -10,7 +10,7 @@ from hafvf_pymc.posterior.questions import requests
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report import correlations, model_prose, prior_prose
 from hafvf_pymc.report.blocks import Block, Text
-from hafvf_pymc.report.model_prose import counted, in_words
+from hafvf_pymc.report.model_prose import in_words
 
 # By the words that cite each.
 _REFERENCES = {
@@ -123,7 +123,7 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
             "accepted or refused by the exact likelihood, so the chains target the exact posterior."
         )
     if count := run.get("refinements"):
-        yield f"The approximations were refined {counted(count, 'more time')} between kept draws."
+        yield f"The kept draws span {count + 1} rounds, between which the approximations improved."
     if rough := run.get("rough_subjects"):
         yield f"The {len(rough)} participants with the roughest likelihoods made extra moves."
     if thin > 1:
@@ -133,7 +133,7 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
     if run["restarts"]:
         yield "Chains that fell far behind in tuning were restarted from draws of the others."
     if run["until_converged"]:
-        yield "The chains were lengthened in steps until R-hat and ESS met their targets, if ever."
+        yield "The chains were lengthened in steps until convergence, or up to a fixed limit."
     if run["interrupted"]:
         yield "Sampling was interrupted before its planned end."
     yield f"Of {figures['draws']:,.0f} draws, {figures['divergences']:,.0f} diverged."

@@ -99,7 +99,7 @@ def _regrouped(fit: Posterior, formula: Formula, by: Levels) -> CellDraws:
         missing = [key for key in by if key not in formula.columns] or list(by)
         pooled = fit.model.hierarchy[name].hierarchical
         raise InputError(
-            f"The model holds no group's value of {name} by {listed(missing)}"
+            f"The model does not let {name} differ by {listed(missing)}"
             + f" together with {listed([key for key in by if key not in missing])}"
             * (len(missing) < len(by))
             + f". Add the terms {' * '.join(by)!r} to its formula in `effects`"
