@@ -1,9 +1,11 @@
 """Compiling a model takes most of a minute, so the tests that sample share two forms: the default
 model and the delta rule, each for 8 subjects with 2 options and binary outcomes."""
 
+import random
 import warnings
 
 import matplotlib
+import numpy as np
 import pytest
 from helpers import fit_without_sampling
 
@@ -34,6 +36,14 @@ def study_trials(study):
 def real_fit(study_trials):
     with warnings.catch_warnings(action="ignore", category=hv.FitWarning):
         return hv.Model(study_trials).fit(random_seed=1, progressbar=False)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_entropy(monkeypatch):
+    """Calls with no seed still differ from each other, but not from one test run to the next."""
+    bits = random.Random(0).getrandbits
+    monkeypatch.setattr(np.random.bit_generator, "randbits", bits)
+    monkeypatch.setattr("secrets.randbits", bits)
 
 
 @pytest.fixture

@@ -171,10 +171,13 @@ def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding
             "that does not help, share or fix the parameters that the data say little about.",
         )
     if count := figures["max_depth_hits"]:
+        harmless = fit.run["sampler"] == "auto"  # there NUTS only proposes
         yield Finding(
-            fit.run["sampler"] != "auto",  # there NUTS only proposes, and a short path costs time
+            not harmless,
             f"{count} draws reached the maximum tree depth",
-            "Some parameters trade off almost exactly. Fix one of them, or tune for longer.",
+            "With this sampler that only costs time."
+            if harmless
+            else "Some parameters trade off almost exactly. Fix one of them, or tune for longer.",
         )
     if count := fit.run.get("restarts", 0):
         yield Finding(

@@ -90,7 +90,7 @@ class Diffusion(WithUtility):
     Examples
     --------
     >>> response = hv.Diffusion(deadline=1.5)
-    >>> table = hv.simulate("reversal", hv.RescorlaWagner(), response, subjects=2, trials=20)
+    >>> table = hv.simulate("reversal", hv.RescorlaWagner(), response, subjects=4, random_seed=1)
     >>> timed = hv.Model(hv.read_trials(table), hv.RescorlaWagner(), response)
     >>> [each.name for each in timed.response.parameters()]
     ['drift_scale', 'boundary', 'non_decision', 'lapse']
