@@ -87,6 +87,16 @@ def test_the_fixed_point_is_found_where_plain_steps_cycle():
     assert_allclose(found.mu[-1], [theta[0] for theta in plain.theta], rtol=1e-8)
 
 
+@pytest.mark.parametrize("alpha0", [2, 8])
+def test_longer_steps_end_on_the_same_peak_as_plain_ones(alpha0):
+    """The last outcome grows from a fluke into a change, where the peak jumps."""
+    p = {"mu0": 0, "kappa0": 0.05, "alpha0": alpha0, "beta0": 0.1, "phi0": (9, 1.2)}
+    for surprise in np.linspace(0, 2, 25):
+        outcomes = [0.05, -0.05] * 10 + [surprise]
+        found, plain = (hv.HAFVF(sweeps=n).filter(outcomes, **p) for n in (None, 1000))
+        assert_allclose([found.phi1, found.phi2], [plain.phi1, plain.phi2], rtol=1e-7)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_forgetting_is_conjugate_updating(seed):
     rng = np.random.default_rng(seed)

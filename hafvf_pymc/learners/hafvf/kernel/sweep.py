@@ -43,6 +43,7 @@ from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, largest, spread, whe
 
 TOLERANCE = 1e-10
 MAX_SWEEPS = 20_000
+_NEAR, _LONGEST = 0.05, 6.0  # the |r| from which steps may be longer, and by what factor at most
 
 
 class Stability(NamedTuple):
@@ -271,9 +272,11 @@ def fixed_point(
 ) -> tuple[Stability, bool]:
     """Sweep until every |r| is below the tolerance, and say whether that happened.
 
-    After long lags the plain step can cycle, so it is halved whenever r turns round.
+    After long lags the plain step can cycle, so it is halved whenever r turns round. Near the end
+    it is slow, so there the last change in r sets its length (Barzilai & Borwein 1988). That is
+    never negative, so the search still ends on a peak and not between two.
     """
-    now, last, length = before, zeros_like(before), spread(1.0)
+    now, last, length, share = before, zeros_like(before), spread(1.0), spread(0.0)
     for _ in range(MAX_SWEEPS):
         target = _targets(levels, now, before, phi0, slots, n_slots, None, 0)
         r = Stability(
@@ -283,16 +286,22 @@ def fixed_point(
             target.psi2 / now.psi2 - 1.0,
         )
         settled, agreement = spread(1.0), spread(0.0)
+        size = fall = change = spread(0.0)
         for i in range(4):
             settled *= abs(r[i]) < TOLERANCE
             agreement += r[i] * last[i]
+            size += last[i] * last[i]
+            fall += last[i] * (last[i] - r[i])
+            change += (last[i] - r[i]) * (last[i] - r[i])
         moving = (slots[OPTION] >= 0.0) * (1.0 - settled)
         if largest(moving) == 0.0:
             return now, True
         # Growing back keeps a few early turns from stalling the rest of the search.
         length = where(agreement < 0.0, 0.5 * length, where(length < 0.9, 1.1 * length, 1.0))
         full = _advance(now, target)
-        share = moving * length
+        secant = share * fall / change
+        secant = where(secant > _LONGEST, _LONGEST, secant)
+        share = moving * where((size < _NEAR * _NEAR) * (fall > 0.0), secant, length)
         now = Stability(
             now.phi1 + share * (full.phi1 - now.phi1),
             now.phi2 + share * (full.phi2 - now.phi2),
