@@ -152,11 +152,13 @@ def _levels(
 ) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """R-hat and ESS at the group's level and at the subjects', and the draws that they index."""
     labels, draws = reported_draws(model, posterior)
-    table = labels.join(convergence(draws))
-    own = table["subject"].notna()
+    own = labels["subject"].notna()
     # With no group level, the subjects' values are what gets reported, and meet its standard.
     alone = own.all() or len(model.trials.subjects) == 1
-    return table if alone else table[~own], table[own], draws
+    top = ~own | alone
+    group = labels[top].join(convergence(draws[top]).set_axis(labels.index[top]))
+    found = convergence(draws[own], "r_hat", "ess_bulk")
+    return group, labels[own].join(found.set_axis(labels.index[own])), draws
 
 
 def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding]:
@@ -164,12 +166,9 @@ def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding
         headline = f"sampling was interrupted after {figures['draws']} draws"
         yield Finding(True, headline, "Run it to the end before you report it.")
     if count := figures["divergences"]:
-        yield Finding(
-            count > DIVERGENT_SHARE * figures["draws"],
-            f"{count} of {figures['draws']} draws diverged",
-            "Above 0.1%, part of the posterior may have been missed. Try target_accept=0.99; if "
-            "that does not help, share or fix the parameters that the data say little about.",
-        )
+        serious = count > DIVERGENT_SHARE * figures["draws"]
+        advice = _divergence_advice(fit) if serious else "Up to 0.1% of the draws is no concern."
+        yield Finding(serious, f"{count} of {figures['draws']} draws diverged", advice)
     if count := figures["max_depth_hits"]:
         harmless = fit.run["sampler"] == "auto"  # there NUTS only proposes
         yield Finding(
@@ -192,6 +191,15 @@ def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding
             f"the draws take your additions to model.pymc into account ({joined(terms)})",
             "Refits, prior predictive checks and the model of a saved fit do not have them.",
         )
+
+
+def _divergence_advice(fit: Posterior) -> str:
+    careful = fit.run.get("final_target_accept", 0) >= 0.99
+    first = "Share" if careful else "Try target_accept=0.99; if that does not help, share"
+    return (
+        f"Above 0.1%, part of the posterior may have been missed. {first} or fix the parameters "
+        "that the data say little about."
+    )
 
 
 def _group_findings(group: pd.DataFrame, chains: int) -> Iterator[Finding]:

@@ -1,5 +1,7 @@
 """Tables of estimates, with the convergence figures of each."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,11 @@ FORMATS: dict[str, Any] = {
     "na_rep": "",
 }
 _FEWEST_DRAWS = 4  # for ArviZ's R-hat and ESS
+_MEASURES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "r_hat": array_stats.rhat,
+    "ess_bulk": partial(array_stats.ess, method="bulk"),
+    "ess_tail": partial(array_stats.ess, method="tail", prob=(0.05, 0.95)),
+}
 
 
 def reported_draws(model: ModelSpec, posterior: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
@@ -43,16 +50,14 @@ def reported_draws(model: ModelSpec, posterior: xr.Dataset) -> tuple[pd.DataFram
     return table, np.concatenate(draws)
 
 
-def convergence(draws: np.ndarray, tail: bool = True) -> pd.DataFrame:
+def convergence(draws: np.ndarray, *only: str) -> pd.DataFrame:
     """Rank-normalised R-hat and the bulk and tail ESS; NaN where there are too few draws."""
-    table = pd.DataFrame(np.nan, range(len(draws)), ["r_hat", "ess_bulk", "ess_tail"])
+    table = pd.DataFrame(np.nan, range(len(draws)), list(only or _MEASURES))
     if len(draws) and draws.shape[2] >= _FEWEST_DRAWS:
         with ignoring(RuntimeWarning):  # a chain that never moved
-            table["ess_bulk"] = array_stats.ess(draws, method="bulk")
-            if tail:
-                table["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
-            if draws.shape[1] > 1:
-                table["r_hat"] = array_stats.rhat(draws)
+            for name in table.columns:
+                if name != "r_hat" or draws.shape[1] > 1:
+                    table[name] = _MEASURES[name](draws)
     return table
 
 

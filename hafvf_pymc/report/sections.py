@@ -73,6 +73,7 @@ def diagnostics(fit: Posterior) -> Iterator[Block]:
             "max_depth_hits": ("At the maximum depth", ",.0f"),
             "group_r_hat": ("Worst R-hat, group", ".3f"),
             "group_ess": ("Least bulk ESS, group", ",.0f"),
+            "group_ess_tail": ("Least tail ESS, group", ",.0f"),
             "subject_r_hat": ("Worst R-hat, subjects", ".3f"),
             "subject_ess": ("Least bulk ESS, subjects", ",.0f"),
         }

@@ -27,24 +27,44 @@ def assert_mean(draws, expected):
     assert draws.mean() == pytest.approx(expected, abs=4 * draws.std() / np.sqrt(effective))
 
 
-def test_a_cliff_and_two_unequal_modes_against_quadrature():
-    centres = np.array([0.0, 0.4, -0.3])
-    found = sample(hierarchy(3), lambda v: cliff_and_modes(v[:, 0], centres), draws=1500).history()
-
-    x, means, sds = np.linspace(-4, 4, 1601), np.linspace(-4, 4, 101), np.linspace(0.02, 3.5, 117)
+def assert_as_by_quadrature(found, log_likelihood, centres):
+    """Of the group's mean and sd, and of the first subjects' values."""
+    x, means, sds = np.linspace(-6, 6, 2401), np.linspace(-4, 4, 101), np.linspace(0.02, 3.5, 117)
     given_group = stats.norm.pdf(x, means[:, None, None], sds[:, None])
-    likelihood = np.exp(cliff_and_modes(x[:, None], centres))
+    likelihood = np.exp(log_likelihood(x[:, None], centres))
     marginal = given_group @ likelihood
     weight = marginal.prod(axis=-1) * stats.norm.pdf(means)[:, None] * stats.weibull_min.pdf(sds, 2)
     weight /= weight.sum()
     assert_mean(found.common[..., 0], weight.sum(axis=1) @ means)
     assert_mean(found.common[..., 0] ** 2, weight.sum(axis=1) @ means**2)
     assert_mean(np.exp(found.common[..., 1]), weight.sum(axis=0) @ sds)
-    for subject, centre in enumerate(centres):
+    for subject, centre in enumerate(centres[:3]):
         others = weight / np.maximum(marginal[..., subject], 1e-300)
         density = np.einsum("ms,msx->x", others, given_group) * likelihood[:, subject]
         for edge in (centre - 1, centre + 0.8, centre + 1.2):
             assert_mean(found.values[:, :, subject, 0] > edge, density[x > edge].sum())
+
+
+def test_a_cliff_and_two_unequal_modes_against_quadrature():
+    centres = np.array([0.0, 0.4, -0.3])
+    found = sample(hierarchy(3), lambda v: cliff_and_modes(v[:, 0], centres), draws=1500).history()
+    assert_as_by_quadrature(found, cliff_and_modes, centres)
+
+
+def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
+    def stepped(x, centre):
+        return normal(x, centre + 0.5, 0.8) - 1.0 * (x > centre)
+
+    centres = np.random.default_rng(0).normal(0, 1.3, 66).clip(-2, 2)
+    sampler = sample(hierarchy(66), lambda v: stepped(v[:, 0], centres), draws=300, tune=60)
+    assert_as_by_quadrature(sampler.history(), stepped, centres)
+    # A refused path is followed only in tuning.
+    chain, moves = sampler.chains[0], sampler.moves
+    assert not moves.lenient
+    for lenient in (False, True):
+        moves.lenient, before = lenient, chain.log_likelihood.sum()
+        chain.advance(moves, lambda values, only=(): np.full((66, 1), -1e3), 1)
+        assert (chain.log_likelihood.sum() < before) == lenient
 
 
 @pytest.mark.parametrize("seed", range(4))

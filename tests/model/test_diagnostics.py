@@ -43,6 +43,13 @@ def test_a_group_that_has_not_converged_is_named(fit):
 def test_more_than_a_thousandth_of_divergences_is_serious(fit, count, serious):
     fit.idata["sample_stats"]["diverging"].data[0, :count] = True
     assert finding(fit, "diverged").serious == serious
+    assert ("target_accept=0.99" in finding(fit, "diverged").advice) == serious
+
+
+def test_smaller_steps_are_not_advised_to_a_fit_that_took_them(fit):
+    fit.idata["sample_stats"]["diverging"].data[0, :9] = True
+    fit.idata.attrs["hafvf_run"] = json.dumps(fit.run | {"final_target_accept": 0.99})
+    assert "target_accept" not in finding(fit, "diverged").advice
 
 
 def test_restarted_chains_are_said_to_be_able_to_hide_a_mode(fit):

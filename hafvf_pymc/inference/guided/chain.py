@@ -41,6 +41,7 @@ class Moves:
     particles: int = 1  # of each subject, by which a proposal is judged
     shifts: Shifts | None = None
     scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
+    lenient: bool = False  # follow NUTS even if it is refused, which is inexact and only for tuning
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of the packed arrays would lose their alignment."""
@@ -204,7 +205,8 @@ class Chain:
         new = np.array([particle(common, hub) for _ in range(moves.particles)])
         weights, new_weights = log_weights(kept, caps), log_weights(new, moves.caps_at(common))
         before, after = (np.logaddexp.reduce(each).sum() for each in (weights, new_weights))
-        if accepted := after - before > -rng.exponential():
+        accepted = after - before > -rng.exponential()
+        if accepted or (moves.lenient and np.isfinite(after)):
             self.common, kept, weights = common, new, new_weights
         picks = (weights + rng.gumbel(size=kept.shape[:2])).argmax(axis=0)
         picked = kept[picks, np.arange(count)]

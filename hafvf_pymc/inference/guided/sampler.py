@@ -31,9 +31,13 @@ _FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
 _MOST_TUNING = 20  # times `tune`
 _EXAMPLES_PER_WEIGHT = 16
 _MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
+_CHEAP_LEAPFROGS, _OFTEN_ACCEPTED = 50, 0.6  # so many cost little beside the rest of an iteration
 _BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
 _STRETCH = 200  # iterations between two harvests of examples
 _MOST_ROUNDS_KEPT = 4
+# With more, the first surrogates' errors add up until NUTS is always refused. The chains would stay
+# far from the posterior, and the surrogates would never get the examples that they need.
+_MANY_SUBJECTS = 64
 _CAREFUL_ACCEPTS = (0.95, 0.99)
 
 
@@ -174,7 +178,7 @@ class Sampler:
                     common = np.array(
                         [[row[:size] for row in each.draws[self.first :]] for each in self.chains]
                     )
-                    self.r_hat = convergence(common.transpose(2, 0, 1), tail=False)["r_hat"].max()
+                    self.r_hat = convergence(common.transpose(2, 0, 1), "r_hat")["r_hat"].max()
                 self.stop = min(self.stop + _STRETCH, self.look)
 
     def history(self, start: int | None = None) -> Draw:
@@ -239,6 +243,7 @@ class Sampler:
         self._drop_draws(self.starts[-_MOST_ROUNDS_KEPT if self._carries_over else -1 :][0])
         if self.round < len(_FIRST_ROUNDS):
             self.moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
+            self.moves.lenient = target.group.n_subjects > _MANY_SUBJECTS
             self.look = math.ceil(_FIRST_ROUNDS[self.round] * self.tune)
         elif self.final and self.draws is not None:
             self.look = self.draws * self.thin
@@ -296,19 +301,24 @@ class Sampler:
         means = dict(zip(DRAW_STATISTICS, history.statistics.mean(axis=(0, 1)), strict=True))
         assert self.moves is not None
         if history.common.size:
-            effective = convergence(history.common.transpose(2, 0, 1), tail=False)["ess_bulk"]
+            effective = convergence(history.common.transpose(2, 0, 1), "ess_bulk")["ess_bulk"]
             # Chains that never move still count for about one draw each.
             beyond = np.maximum(effective.fillna(0).to_numpy() / len(self.chains) - 1.2, 0.2)
             speeds = beyond / self.look
             gained = self.moves.shifts.gained if self.moves.shifts else 0
             self.speeds = np.maximum(speeds - gained, speeds / 4)
         if self.round >= len(_FIRST_ROUNDS) - 1:
-            # If even accepted proposals are far from independent, they should go further.
-            wanted = self.repeats * self._autocorrelation * means["accepted"] / 2
-            self.repeats = max(round(min(wanted, _MOST_LEAPFROGS / means["n_steps"])), 1)
             # The log of the ratio is about normal, with a variance that the particles divide.
             variance = (2 * special.ndtri(max(means["accepted"], 0.01) / 2)) ** 2 * self.particles
-            self.particles = int(np.clip(round(variance / _BEST_VARIANCE), 1, _MOST_PARTICLES))
+            most = max(_MOST_PARTICLES, len(self.weights) // _MANY_SUBJECTS)
+            self.particles = int(np.clip(round(variance / _BEST_VARIANCE), 1, most))
+            # If even accepted proposals are far from independent, they should go further. The more
+            # it costs to judge one, the more that is worth.
+            wanted = self.repeats * self._autocorrelation * means["accepted"] / 2
+            if means["accepted"] > _OFTEN_ACCEPTED:
+                wanted = max(wanted, _CHEAP_LEAPFROGS / means["n_steps"])
+            leapfrogs = _MOST_LEAPFROGS * max(self.particles - 2, 1)
+            self.repeats = max(round(min(wanted, leapfrogs / means["n_steps"])), 1)
         self.round, self.tuned = self.round + 1, self.tuned + self.look
         self.final = self.round >= len(_FIRST_ROUNDS) and self.tuned >= _MOST_TUNING * self.tune
         self._start_learning(history)

@@ -29,7 +29,7 @@ class Verdict:
         common, values = (np.moveaxis(each.reshape(*shape, -1), -1, 0) for each in history[:2])
         alone = not len(common) or history.values.shape[2] == 1
         group = convergence(np.concatenate([common, values]) if alone else common)
-        subjects = convergence(values[:0] if alone else values, tail=False)
+        subjects = convergence(values[:0] if alone else values, "ess_bulk")
         r_hat = float(group["r_hat"].max())
         factors = [
             1.5 * GROUP_ESS / group["ess_bulk"].min(),  # with less, R-hat is seldom low enough
