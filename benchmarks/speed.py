@@ -17,7 +17,14 @@ from contextlib import ExitStack
 from functools import cache
 
 import speed_studies as studies
-from speed_contenders import Contender, in_jax, peak_bytes, plain_delta_rule, whole_model
+from speed_contenders import (
+    Contender,
+    in_jax,
+    likelihood_alone,
+    peak_bytes,
+    plain_delta_rule,
+    whole_model,
+)
 
 import hafvf_pymc as hv
 
@@ -79,6 +86,7 @@ def schemes(arguments: argparse.Namespace) -> None:
         ("`delayed`", delayed, *plain),
         ("`delayed`", delayed, "`frozen`", frozen),
         ("`mixed`", mixed, "`frozen`", frozen),
+        ("`delayed`", delayed, "its likelihood with no gradient", likelihood_alone(bandit_model())),
     ]
     race(rows, arguments.rounds)
 

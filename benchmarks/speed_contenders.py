@@ -15,6 +15,8 @@ import pytensor.tensor as pt
 import hafvf_pymc as hv
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.frame import Frame
+from hafvf_pymc.inference.guided.columns import Columns
+from hafvf_pymc.inference.guided.likelihood import Likelihood
 from hafvf_pymc.model.replay import as_samples, log_likelihood
 
 type Contender = Callable[[], float]
@@ -43,6 +45,15 @@ def whole_model(model: hv.Model) -> Contender:
     density = Density(model)
     point = _start(density)
     return _timed(lambda: density(point))
+
+
+def likelihood_alone(model: hv.Model) -> Contender:
+    """Each subject's log-likelihood, as the default sampler computes it."""
+    columns = Columns(model)
+    likelihood, group = Likelihood(model, columns), columns.group
+    values = group.means(group.centre)
+    values += np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
+    return _timed(lambda: (likelihood(values),))
 
 
 def peak_bytes(model: hv.Model) -> int:
