@@ -130,7 +130,7 @@ def test_the_default_sampler_sees_the_same_model(mixed):
     draw = draw.transpose("sample", ...)
     for name, expected in mixed.hierarchy.entries(draw).items():
         tier = mixed.hierarchy[name]
-        assert_allclose(columns.entries(tier, values, np.arange(len(tier.subject))), expected[0])
+        assert_allclose(columns.reader(tier, np.arange(len(tier.subject)))(values), expected[0])
 
     links, means, sds = (each[0] for each in link_values(mixed, draw))
     at = [np.isclose(values, each[:, None]).all(axis=0).argmax() for each in links.T]

@@ -1,7 +1,7 @@
 """A model's parameters as the sampler's columns, and the sampler's draws as the model's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ _GRID = np.linspace(-30, 30, 120_001)  # on the link scale, around a named distr
 
 # A variable of the PyMC model, and a flat index into it or into one subject's part of it.
 type Key = tuple[str, int]
+type Reader = Callable[[np.ndarray], np.ndarray]  # from (subject, column) to standardised values
 
 
 @dataclass(frozen=True)
@@ -81,21 +82,28 @@ class Columns:
         self._own = {name: self._by_session(tier) for name, tier in self._tiers.items()}
         self.group = self._group([found[key] for key in ordered])
 
-    def entries(self, tier: Tier, values: np.ndarray, keep: np.ndarray) -> np.ndarray:
-        """A parameter's standardised value in these of its episodes or observations."""
+    def reader(self, tier: Tier, keep: np.ndarray) -> Reader:
+        """For a parameter, in these of its episodes or observations."""
         parameter, owner = tier.parameter, tier.owner[keep]
         if not parameter.sampled:
-            return np.full(len(owner), float(parameter.median))
+            fixed = np.full(len(owner), float(parameter.median))
+            return lambda _: fixed
         own = self._own[tier.name]
-        link = values[:, own.value].ravel()
-        if own.shift:
-            link = link + values[:, own.shift].ravel()
-        if tier.within is None:
-            return parameter.from_link(link)[owner]
-        link = link[owner]
-        for columns, covariate in zip(own.slopes, tier.within[keep].T, strict=True):
-            link += covariate * values[:, columns].ravel()[owner]
-        return parameter.from_link(link)
+        value, shift = np.array(own.value), np.array(own.shift)
+        covariates = None if tier.within is None else tier.within[keep].T
+
+        def read(values: np.ndarray) -> np.ndarray:
+            link = values.take(value, axis=1).ravel()
+            if own.shift:
+                link = link + values.take(shift, axis=1).ravel()
+            if covariates is None:
+                return parameter.from_link(link).take(owner)
+            link = link[owner]
+            for columns, covariate in zip(own.slopes, covariates, strict=True):
+                link += covariate * values[:, columns].ravel()[owner]
+            return parameter.from_link(link)
+
+        return read
 
     def excess_prior(self, values: np.ndarray) -> np.ndarray | float:
         """Each subject's share of what the named priors have over their normal stand-ins."""

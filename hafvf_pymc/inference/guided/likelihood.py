@@ -14,7 +14,7 @@ from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.inference import compiler
 from hafvf_pymc.inference.batches import batches
-from hafvf_pymc.inference.guided.columns import Columns
+from hafvf_pymc.inference.guided.columns import Columns, Reader
 from hafvf_pymc.inference.guided.exploration import Subset
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.graph import entries_of, model_data
@@ -27,7 +27,7 @@ _BATCH = 48
 @dataclass(frozen=True)
 class _Batch:
     data: dict[str, np.ndarray]
-    entries: dict[str, np.ndarray]  # of each parameter
+    readers: list[Reader]  # of each parameter
     tracks: np.ndarray
     cells: np.ndarray  # of each observation, in the flattened result
 
@@ -68,17 +68,17 @@ class Likelihood:
         of_tiers = tiers.data()
         data = {k: v for k, v in model_data(self._model, tracks).items() if k not in of_tiers}
         learned, scored = map(np.flatnonzero, entries_of(self._model, tracks))
-        entries = {name: learned if name in tiers.learned else scored for name in tiers}
+        readers = [
+            self._columns.reader(tier, learned if name in tiers.learned else scored)
+            for name, tier in tiers.items()
+        ]
         return _Batch(
-            data, entries, tracks, self._cell_of_row[self._model.observations.row[scored]]
+            data, readers, tracks, self._cell_of_row[self._model.observations.row[scored]]
         )
 
     def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         with np.errstate(all="ignore"):
-            p = [
-                self._columns.entries(self._model.hierarchy[name], values, keep)
-                for name, keep in batch.entries.items()
-            ]
+            p = [read(values) for read in batch.readers]
         try:
             (logp,) = self._function(*batch.data.values(), *p)
         except InputError:  # the learner gave up on someone, which must not affect the others
