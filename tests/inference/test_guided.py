@@ -13,6 +13,7 @@ from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import predict
+from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
 from hafvf_pymc.inference.guided.trajectory import transition
 from hafvf_pymc.posterior.summary import convergence
 
@@ -117,6 +118,15 @@ def test_a_subject_on_a_narrow_bent_ridge_is_left_out_of_trajectories():
     assert_mean(sampler.history().common[..., 0], 0.0)  # by symmetry
 
 
+def test_a_tilt_finds_the_error_that_all_surrogates_share():
+    rng = np.random.default_rng(0)
+    common = rng.normal([1, -2], [0.5, 2], (4000, 2))
+    shared = common[:, 0] + 0.05 * (common[:, 1] + 2) ** 2
+    tilt = fit_tilt(common, shared / 300 + rng.normal(0, 0.1, (300, 4000)))
+    found = np.array([add_tilt(tilt, each, np.zeros(2)) for each in common])
+    assert np.var(shared - found) < 0.1 * np.var(shared)
+
+
 def test_the_parts_surrogates_join_into_their_sum():
     rng = np.random.default_rng(0)
     for parts in ([[0, 2, 4], [1, 3, 4]], [[0, 1], [2, 3], [4, 5]]):
@@ -134,7 +144,11 @@ def test_the_parts_surrogates_join_into_their_sum():
 def tuned():
     """Moves for a full covariance matrix and a tied value, from one set of simulated data."""
     group, seen = hierarchy(5, own=3, tied=1, correlated=True), np.zeros((5, 3))
-    return sample(group, lambda values: thresholded(values, seen), draws=10)
+    sampler = sample(group, lambda values: thresholded(values, seen), draws=10)
+    # A tilt that corrects nothing, and so must be taken back in full by each Metropolis test.
+    tilt = np.tile([0.0, 1.0, 0.6, -0.3], (len(group.centre), 1))
+    sampler.moves = replace(sampler.moves, tilt=tilt)
+    return sampler
 
 
 def expected_of(values):

@@ -11,6 +11,7 @@ from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.jumps import plan_steps, propose_subjects, redraw_group
 from hafvf_pymc.inference.guided.packing import Packed, pack
 from hafvf_pymc.inference.guided.shifts import Place, Shifts
+from hafvf_pymc.inference.guided.tilt import Tilt, add_tilt, no_tilt
 from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, STATISTICS, transition
 
 # A subject's proposals take turns: so many steps on the surrogate, raised to this power.
@@ -37,6 +38,7 @@ class Moves:
     pinned_curvature: np.ndarray  # (subject, common, common): what pinning adds to that
     step: float
     rough: tuple[int, ...] = ()  # subjects who get more turns
+    tilt: Tilt = field(default_factory=no_tilt)
     repeats: int = 1  # NUTS trajectories in one proposal
     particles: int = 1  # of each subject, by which a proposal is judged
     shifts: Shifts | None = None
@@ -49,7 +51,7 @@ class Moves:
 
     @cached_property
     def packed(self) -> Packed:
-        return pack(self.group, self.weights, self.normal, self.mixture)
+        return pack(self.group, self.weights, self.normal, self.mixture, self.tilt)
 
     @cached_property
     def is_tied(self) -> np.ndarray:
@@ -67,6 +69,9 @@ class Moves:
         precisions = self.group.precision(common).diagonal()  # a high correlation narrows it too
         stiffness = (2 * self.step) ** 2 * self._mean_variances * precisions
         return self.caps + _RELUCTANCE * np.log(stiffness.max(initial=1.0))
+
+    def tilt_at(self, common: np.ndarray) -> float:
+        return add_tilt(self.tilt, common, np.zeros(len(common)))
 
     def surrogate(
         self, common: np.ndarray, values: np.ndarray, rng: np.random.Generator
@@ -179,7 +184,7 @@ class Chain:
         caps = moves.caps_at(self.common)
         pinned = log_chance_to_move(self.shortfall - caps) < -rng.exponential(size=count)
         # One plan for all particles makes them exchangeable.
-        plans = plan_steps(_STEPS_BETWEEN * (moves.particles > 1), rng)
+        plans = plan_steps(_STEPS_BETWEEN * (moves.particles // 2), rng)
 
         def walk(common: np.ndarray, values: np.ndarray, plans: np.ndarray) -> np.ndarray:
             walked = propose_subjects(moves.packed, common, values, plans, 1.0, rng)[0]
@@ -205,7 +210,8 @@ class Chain:
         new = np.array([particle(common, hub) for _ in range(moves.particles)])
         weights, new_weights = log_weights(kept, caps), log_weights(new, moves.caps_at(common))
         before, after = (np.logaddexp.reduce(each).sum() for each in (weights, new_weights))
-        accepted = after - before > -rng.exponential()
+        tilted = moves.tilt_at(common) - moves.tilt_at(self.common)
+        accepted = after - before - tilted > -rng.exponential()
         if accepted or (moves.lenient and np.isfinite(after)):
             self.common, kept, weights = common, new, new_weights
         picks = (weights + rng.gumbel(size=kept.shape[:2])).argmax(axis=0)

@@ -12,6 +12,7 @@ import numpy as np
 from hafvf_pymc.inference.guided.correlation import pull_back, scaled_precision
 from hafvf_pymc.inference.guided.packing import Packed, Rows, aligned
 from hafvf_pymc.inference.guided.surrogate import Shape
+from hafvf_pymc.inference.guided.tilt import add_tilt
 from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, numbers
 from hafvf_pymc.simd.lanes import WIDTH, Lanes, compiled, inlined, spread, sqrt, where
 from hafvf_pymc.simd.special import log
@@ -278,7 +279,7 @@ def log_density(
         prior, slope = common_prior(packed, c, position[start + c])
         result, gradient[start + c] = result + prior, slope + _lane_sum(g_common, c)
     _through_precision(packed, position[start:], precision, g_precision, gradient[start:])
-    return result
+    return result + add_tilt(packed.tilt, position[start:], gradient[start:])
 
 
 @compiled

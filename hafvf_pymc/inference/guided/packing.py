@@ -9,6 +9,7 @@ import numpy as np
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.parts import joined_shape
 from hafvf_pymc.inference.guided.surrogate import Shape
+from hafvf_pymc.inference.guided.tilt import Tilt
 from hafvf_pymc.simd.driver import source_digest
 from hafvf_pymc.simd.lanes import WIDTH, compiled
 
@@ -40,6 +41,7 @@ class Packed(NamedTuple):
     width: np.ndarray
     is_spread: np.ndarray
     is_correlation: np.ndarray
+    tilt: Tilt
 
 
 def pack(
@@ -47,6 +49,7 @@ def pack(
     weights: np.ndarray,
     normal: tuple[np.ndarray, np.ndarray],
     mixture: tuple[np.ndarray, np.ndarray],
+    tilt: Tilt,
 ) -> Packed:
     count, (means, roots) = group.n_subjects, mixture
     volumes = np.log(roots.diagonal(axis1=2, axis2=3)).sum(axis=-1)
@@ -71,6 +74,7 @@ def pack(
         group.width,
         group.is_spread,
         group.is_correlation,
+        tilt,
     )
 
 

@@ -223,6 +223,7 @@ class Sampler:
         assert self.landmarks is not None
         later = Draw(*(np.concatenate(each[:, each.shape[1] // 4 :]) for each in self.history()))
         step = self.moves.step if self.moves else 0.25
+        many = target.group.n_subjects > _MANY_SUBJECTS
         self.moves = tune_moves(
             target.group,
             np.array([join(target.group, each) for each in np.array(self.weights)]),
@@ -231,6 +232,7 @@ class Sampler:
             step,
             self.target_accept,
             self.rngs[-1],
+            tilted=many and self.round > 1,
         )
         self.moves.repeats, self.moves.particles = self.repeats, self.particles
         if self.speeds is not None:
@@ -243,7 +245,7 @@ class Sampler:
         self._drop_draws(self.starts[-_MOST_ROUNDS_KEPT if self._carries_over else -1 :][0])
         if self.round < len(_FIRST_ROUNDS):
             self.moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
-            self.moves.lenient = target.group.n_subjects > _MANY_SUBJECTS
+            self.moves.lenient = many
             self.look = math.ceil(_FIRST_ROUNDS[self.round] * self.tune)
         elif self.final and self.draws is not None:
             self.look = self.draws * self.thin

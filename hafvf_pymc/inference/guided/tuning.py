@@ -8,7 +8,8 @@ from hafvf_pymc.inference.guided.chain import Draw, Moves, log_chance_to_move
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.mixture import fit_mixture
 from hafvf_pymc.inference.guided.parts import joined_shape
-from hafvf_pymc.inference.guided.surrogate import predict
+from hafvf_pymc.inference.guided.surrogate import Shape, predict
+from hafvf_pymc.inference.guided.tilt import Tilt, fit_tilt
 from hafvf_pymc.inference.guided.trajectory import STATISTICS, transition
 from hafvf_pymc.inference.normal_fit import fit_normal
 from hafvf_pymc.simd.lanes import WIDTH
@@ -30,6 +31,8 @@ def tune_moves(
     step: float,
     target_accept: float,
     rng: np.random.Generator,
+    *,
+    tilted: bool,
 ) -> Moves:
     """`landmarks` are values (point, subject, column) whose modes must stay within reach."""
     picked = rng.permutation(len(draws.common))[:_DRAWS]
@@ -52,6 +55,8 @@ def tune_moves(
         step,
         _roughest(shortfall.var(axis=1)),
     )
+    if tilted:
+        moves.tilt = _tilt(shape, weights, draws)
     _fit_scales(moves, common, values, rng)
     accept = STATISTICS.index("mean_tree_accept")
     for trial in range(_STEP_TRIALS):
@@ -64,6 +69,13 @@ def tune_moves(
             min(moves.step * np.exp(max(gain * (accepted - target_accept), -0.7)), 1.2)
         )
     return moves
+
+
+def _tilt(shape: Shape, weights: np.ndarray, draws: Draw) -> Tilt:
+    """From all the draws, as the sum over subjects is noisy."""
+    by_subject = zip(weights, draws.values.swapaxes(0, 1), strict=True)
+    surrogate = np.array([predict(shape, *each)[0] for each in by_subject])
+    return fit_tilt(draws.common, np.maximum(draws.log_likelihood.T - surrogate, -1e3))
 
 
 def _roughest(variance: np.ndarray) -> tuple[int, ...]:
