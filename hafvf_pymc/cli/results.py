@@ -114,7 +114,7 @@ def _fit(model: "Model", settings: Mapping[str, Any], replaceable: Path | None) 
             return model.fit(**settings)
         except CheckpointError as error:
             if replaceable is None:
-                raise CheckpointError(f"{error} In --out, --overwrite replaces it.") from None
+                raise CheckpointError(f"{error} --overwrite deletes it for you.") from None
             replaceable.unlink()
             return model.fit(**settings)
 

@@ -19,7 +19,6 @@ from hafvf_pymc.posterior.summary import convergence, reported_draws
 GROUP_RHAT, GROUP_ESS = 1.01, 400
 SUBJECT_RHAT, SUBJECT_SHARE = 1.05, 0.01
 DIVERGENT_SHARE = 0.001
-_LONGER = "Run longer chains, for example draws=4000 and tune=1000."
 
 
 @dataclass(frozen=True)
@@ -133,8 +132,8 @@ def _judge_sampling(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
     }
     findings = [
         *_run_findings(fit, figures),
-        *_group_findings(group, draws.shape[1]),
-        *_subject_findings(subjects),
+        *_group_findings(group, draws.shape[1], _remedy(fit)),
+        *_subject_findings(subjects, _remedy(fit)),
         *model_checks.two_modes(fit, subjects, draws),
     ]
     return findings, {name: float(value) for name, value in figures.items()}
@@ -163,8 +162,9 @@ def _levels(
 
 def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding]:
     if fit.run["interrupted"]:
-        headline = f"sampling was interrupted after {figures['draws']} draws"
-        yield Finding(True, headline, "Run it to the end before you report it.")
+        headline = f"sampling was interrupted after {figures['draws']} draws in all"
+        advice = "Run it to the end before you report it. With a checkpoint, the same call goes on."
+        yield Finding(True, headline, advice)
     if count := figures["divergences"]:
         serious = count > DIVERGENT_SHARE * figures["draws"]
         advice = _divergence_advice(fit) if serious else "Up to 0.1% of the draws is no concern."
@@ -202,22 +202,30 @@ def _divergence_advice(fit: Posterior) -> str:
     )
 
 
-def _group_findings(group: pd.DataFrame, chains: int) -> Iterator[Finding]:
+def _remedy(fit: Posterior) -> str:
+    if fit.run["interrupted"]:
+        return "Let the fit run to its end."
+    if fit.run["sampler"] == "auto" and fit.run["until_converged"]:
+        return "The chains ran to their limit. Share or fix what the data say little about."
+    return "Leave out `draws` and `sampler`, and the fit goes on until it converges."
+
+
+def _group_findings(group: pd.DataFrame, chains: int, remedy: str = "") -> Iterator[Finding]:
     if chains < 2:
         yield Finding(True, "one chain cannot show convergence", "Use chains=4.")
     elif len(bad := group[~(group["r_hat"] <= GROUP_RHAT)]):
         names = joined(bad["parameter"])
         headline = f"the chains disagree on {names} (R-hat up to {bad['r_hat'].max():.3f})"
-        yield Finding(True, headline, f"R-hat should be at most {GROUP_RHAT}. {_LONGER}")
+        yield Finding(True, headline, f"R-hat should be at most {GROUP_RHAT}. {remedy}")
     for kind, where in (("bulk", "of"), ("tail", "in the tails of")):
         if len(bad := group[~(group[f"ess_{kind}"] >= GROUP_ESS)]):
             names, least = joined(bad["parameter"]), bad[f"ess_{kind}"].min()
             headline = f"too few effective draws {where} {names} (down to {least:.0f})"
-            advice = f"{kind.title()} ESS should be at least {GROUP_ESS}. {_LONGER}"
+            advice = f"{kind.title()} ESS should be at least {GROUP_ESS}. {remedy}"
             yield Finding(True, headline, advice)
 
 
-def _subject_findings(subjects: pd.DataFrame) -> Iterator[Finding]:
+def _subject_findings(subjects: pd.DataFrame, remedy: str = "") -> Iterator[Finding]:
     bad = subjects[subjects["r_hat"] > SUBJECT_RHAT].sort_values("r_hat", ascending=False)
     if len(bad):
         places = bad.groupby("subject", sort=False)["parameter"].agg(", ".join)
@@ -225,6 +233,6 @@ def _subject_findings(subjects: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             bool(len(bad) > SUBJECT_SHARE * len(subjects) or np.max(bad["r_hat"]) > 1.2),
             f"the chains disagree on subject {names}, with R-hat up to {bad['r_hat'].max():.2f}",
-            f"Do not interpret these values yet, and keep the subjects in. {_LONGER}",
+            f"Do not interpret these values yet, and keep the subjects in. {remedy}",
             tuple(places.index),
         )

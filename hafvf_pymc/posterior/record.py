@@ -26,7 +26,13 @@ class Posterior:
 
     @property
     def run(self) -> dict[str, Any]:
-        """How it was made: the settings, the seed, the seconds taken and the versions."""
+        """How it was made: the settings, the seed, the seconds taken and the versions.
+
+        The default sampler adds `extra_tune`, the iterations of tuning beyond `tune`; `thin`, the
+        iterations for each draw; `refinements`, how often the surrogates were refitted after the
+        first draw; `trajectories`, the runs of NUTS in one proposal; `rough_subjects`, who had
+        extra moves; and `resumptions`, how often it went on from a checkpoint.
+        """
         return json.loads(self.idata.attrs["hafvf_run"])
 
     @property

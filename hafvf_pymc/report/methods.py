@@ -123,7 +123,10 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
             "accepted or refused by the exact likelihood, so the chains target the exact posterior."
         )
     if count := run.get("refinements"):
-        yield f"The kept draws span {count + 1} rounds, between which the approximations improved."
+        yield (
+            f"The approximations were also refitted {'once' if count == 1 else f'{count} times'} "
+            "after the first kept draw, and were held fixed in between."
+        )
     if rough := run.get("rough_subjects"):
         yield f"The {len(rough)} participants with the roughest likelihoods made extra moves."
     if thin > 1:

@@ -94,7 +94,7 @@ def test_a_checkpoint_of_anything_else_is_refused_and_kept(model, study, unbroke
         ("other data", hv.Model(hv.read_trials(flipped), learner), {}),
         ("another model", hv.Model(model.trials, learner, priors={"lapse": 0.1}), {}),
         ("another model", hv.Model(model.trials), {}),
-        ("other settings", model, {"chains": 3}),
+        ("another setting of `chains`", model, {"chains": 3}),
         ("another seed", model, {"random_seed": 4}),
     ]
     for reason, other, settings in others:

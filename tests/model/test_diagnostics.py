@@ -39,6 +39,21 @@ def test_a_group_that_has_not_converged_is_named(fit):
     assert finding(fit, "disagree on kappa0_group").serious
 
 
+@pytest.mark.parametrize(
+    ("run", "advice"),
+    [
+        ({}, "Leave out `draws`"),
+        ({"interrupted": True}, "run to its end"),
+        ({"until_converged": True}, "Share or fix"),
+    ],
+)
+def test_the_advice_on_chains_that_disagree_suits_how_they_ran(fit, run, advice):
+    fit.idata["posterior"]["kappa0_group"].data[0] *= 3
+    default = {"sampler": "auto", "thin": 1, "rough_subjects": []}
+    fit.idata.attrs["hafvf_run"] = json.dumps(fit.run | default | run)
+    assert advice in finding(fit, "disagree on kappa0_group").advice
+
+
 @pytest.mark.parametrize(("count", "serious"), [(2, False), (3, True)])
 def test_more_than_a_thousandth_of_divergences_is_serious(fit, count, serious):
     fit.idata["sample_stats"]["diverging"].data[0, :count] = True

@@ -107,10 +107,11 @@ class _Stopwatch:
 def _identity(model: ModelSpec, columns: Columns, settings: Settings) -> dict[str, Any]:
     """Each key finishes "It was made with ..."."""
     data, study = model_data(model), ("feedback", "observed", "obs_subject")
+    names = ("draws", "tune", "chains", "target_accept")
     return {
         "other data": _digest([model.trials.subjects, *(data[name] for name in study)]),
         "another model": _digest([repr(model), *astuple(columns.group), *data.values()]),
-        "other settings": [settings.draws, settings.tune, settings.chains, settings.target_accept],
+        **{f"another setting of `{name}`": getattr(settings, name) for name in names},
     }
 
 
