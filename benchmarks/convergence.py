@@ -40,7 +40,6 @@ HARD = {
 ON_REQUEST = {
     "reversal/hafvf_delayed": Study("reversal", slice(32)),
     "reversal_all": Study("reversal"),
-    "restless_converged_filter": Study("speekenbrink", learner=hv.HAFVF(sweeps=None)),
 }
 
 
