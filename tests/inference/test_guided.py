@@ -79,6 +79,18 @@ def test_a_high_narrow_mode_does_not_hide_the_wide_one_with_most_of_the_mass(see
     assert (abs(values + 1).max(axis=-1) > 0.6).mean() > 0.85
 
 
+def test_a_narrow_peak_with_nearly_all_the_mass_is_found_beside_a_wide_one():
+    """Its slopes are so low that every chain's first search leaves them."""
+
+    def likelihood(values):
+        wide = -0.5 * (((values - 0.5) / 0.4) ** 2).sum(axis=1)
+        distance = np.linalg.norm(values - [-1.5, -1.5, 0, 0], axis=1)
+        return np.maximum(wide, 35 - 7 * np.log1p((distance / 0.02) ** 2))
+
+    found = sample(alone(4, 1.2), likelihood, draws=50).history()
+    assert (found.log_likelihood > 10).mean() > 0.99
+
+
 def test_chains_that_share_their_tuning_can_still_disagree():
     """No subject can leave its mode alone, and no trajectory gets from one to the other."""
 

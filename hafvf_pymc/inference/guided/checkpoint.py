@@ -17,13 +17,15 @@ from hafvf_pymc.inference.guided.chain import Chain, Moves
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.sampler import Sampler
 from hafvf_pymc.inference.guided.shifts import Shifts
 
 FORMAT = 1
 SECONDS = 60.0  # between two saves
 _RECORDS = {
-    each.__name__: each for each in (Sampler, Chain, Exploration, Examples, Moves, Shifts, Group)
+    each.__name__: each
+    for each in (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Group)
 }
 
 

@@ -12,6 +12,7 @@ from hafvf_pymc.inference.guided.chain import Chain, Moves
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.parts import part_shape
+from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.surrogate import train
 
 _EXPLORERS = 32
@@ -81,4 +82,19 @@ class Stretch:
         return self.chain.iteration < self.stop
 
 
-type Piece = Search | Lesson | Stretch
+@dataclass
+class Climb:
+    """One chain's search for peaks that it has missed. The chain holds none of its draws."""
+
+    index: int
+    chain: Chain
+    peaks: Peaks
+    group: Group
+
+    def advance(self, likelihood: LogLikelihood) -> bool:
+        if self.peaks.landmarks is None:
+            self.peaks.advance(self.chain, self.group, likelihood)
+        return self.peaks.landmarks is None
+
+
+type Piece = Search | Lesson | Stretch | Climb

@@ -1,7 +1,8 @@
 """The course of a run, as a state that can be saved between any two pieces of work.
 
 The chains explore. Then they run in rounds, and before each the surrogates learn from all that the
-chains have tried. Once a round mixes well enough it is lengthened. The result is its draws, and
+chains have tried. Before one round, each chain also looks for peaks that it has missed.
+Once a round mixes well enough it is lengthened. The result is its draws, and
 those of the rounds just before it if they help. Every round's moves leave the posterior invariant.
 """
 
@@ -18,7 +19,8 @@ from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.parts import join, part_shape
-from hafvf_pymc.inference.guided.pieces import Lesson, Piece, Search, Stretch
+from hafvf_pymc.inference.guided.peaks import Peaks
+from hafvf_pymc.inference.guided.pieces import Climb, Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.tuning import tune_moves
 from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
@@ -28,6 +30,7 @@ from hafvf_pymc.posterior.summary import convergence
 MOST_DRAWS = 2000
 MOST_THINNING = 16
 _FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
+_ROUND_OF_CLIMBS, _CLIMBS = 3, 0.06  # they come before that round; of each chain, times `tune`
 _MOST_TUNING = 20  # times `tune`
 _EXAMPLES_PER_WEIGHT = 16
 _MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
@@ -54,9 +57,10 @@ class Sampler:
     draws: int | None
     target_accept: float
     rngs: list[np.random.Generator]  # of each chain, then one for tuning
-    phase: Literal["exploring", "learning", "running", "done"] = "exploring"
+    phase: Literal["exploring", "climbing", "learning", "running", "done"] = "exploring"
     explorations: list[Exploration | None] = field(default_factory=list)
     chains: list[Chain] = field(default_factory=list)
+    peaks: list[Peaks] = field(default_factory=list)  # of each chain, while it climbs
     examples: Examples | None = None
     landmarks: np.ndarray | None = None
     weights: list[np.ndarray | None] = field(default_factory=list)
@@ -143,11 +147,11 @@ class Sampler:
                 Lesson(i, group, self.weights[i], self.examples.of(i), steps, self.seed)
                 for i in self.untrained
             ]
+        bare = enumerate(replace(chain, draws=[], tried=[]) for chain in self.chains)
+        if self.phase == "climbing":
+            return [Climb(i, chain, self.peaks[i], group) for i, chain in bare]
         assert self.moves is not None
-        return [
-            Stretch(i, replace(chain, draws=[], tried=[]), self.moves, self.stop, self.thin)
-            for i, chain in enumerate(self.chains)
-        ]
+        return [Stretch(i, chain, self.moves, self.stop, self.thin) for i, chain in bare]
 
     def take(self, piece: Piece) -> None:
         """Each time that a piece, or a copy of it, has advanced."""
@@ -157,7 +161,9 @@ class Sampler:
             case Lesson(index):
                 self.weights[index] = piece.weights
                 self.untrained.remove(index)
-            case Stretch(index, new):
+            case Stretch(index, new) | Climb(index, new):
+                if isinstance(piece, Climb):
+                    self.peaks[index] = piece.peaks
                 old = self.chains[index]
                 draws, tried = old.draws + new.draws, old.tried + new.tried
                 self.chains[index] = replace(new, draws=draws, tried=tried)
@@ -168,12 +174,20 @@ class Sampler:
         match self.phase:
             case "exploring":
                 self._start_chains(target)
+            case "climbing":
+                self._harvest()
+                found = [self.landmarks, *(each.landmarks for each in self.peaks)]
+                self.landmarks = np.concatenate([each for each in found if each is not None])
+                self.phase, self.peaks = "learning", []
             case "learning":
                 self._start_round(target)
             case "running":
                 self._harvest()
                 if self.stop == self.look:
                     self._judge(target)
+                    if self.round == _ROUND_OF_CLIMBS and target.group.n_own:
+                        self.peaks = [Peaks(math.ceil(_CLIMBS * self.tune)) for _ in self.chains]
+                        self.phase = "climbing"
                 elif size := len(target.group.centre):
                     common = np.array(
                         [[row[:size] for row in each.draws[self.first :]] for each in self.chains]
@@ -255,7 +269,7 @@ class Sampler:
 
     def _harvest(self) -> None:
         tried = [row for chain in self.chains for row in chain.tried]
-        if self.examples is not None and not self.final:
+        if tried and self.examples is not None and not self.final:
             self.examples.add(np.array(tried), self.rngs[-1])
         for chain in self.chains:
             chain.tried = []
