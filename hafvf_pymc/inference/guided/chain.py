@@ -1,4 +1,4 @@
-"""One chain. Each of its moves leaves the exact posterior invariant."""
+"""One chain. Each of its moves leaves the exact posterior invariant, unless it is `lenient`."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,9 +1,9 @@
 """The course of a run, as a state that can be saved between any two pieces of work.
 
 The chains explore. Then they run in rounds, and before each the surrogates learn from all that the
-chains have tried. Before one round, each chain also looks for peaks that it has missed.
-Once a round mixes well enough it is lengthened. The result is its draws, and
-those of the rounds just before it if they help. Every round's moves leave the posterior invariant.
+chains have tried. Before one round, each chain also looks for peaks that it has missed. Once a round
+mixes well enough it is lengthened. The result is its draws, and those of the rounds just before it
+if they help. The moves of all those rounds leave the posterior invariant.
 """
 
 import math
