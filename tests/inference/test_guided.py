@@ -11,6 +11,7 @@ from small_posteriors import alone, cliff_and_modes, hierarchy, normal, sample
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
+from hafvf_pymc.inference.guided.sampler import Sampler
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import predict
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
@@ -49,6 +50,25 @@ def assert_as_by_quadrature(found, log_likelihood, centres):
 def test_a_cliff_and_two_unequal_modes_against_quadrature():
     centres = np.array([0.0, 0.4, -0.3])
     found = sample(hierarchy(3), lambda v: cliff_and_modes(v[:, 0], centres), draws=1500).history()
+    assert_as_by_quadrature(found, cliff_and_modes, centres)
+
+
+def test_a_surrogate_that_strands_the_chains_is_mended_within_the_round(monkeypatch):
+    start_round = Sampler._start_round
+
+    def forget_one_subject(sampler, target):
+        if sampler.round >= 4:
+            sampler.weights[1] = 0.1 * sampler.weights[1]
+            sampler.weights[1][:, -1] -= 20
+        start_round(sampler, target)
+
+    monkeypatch.setattr(Sampler, "_start_round", forget_one_subject)
+    centres = np.array([0.0, 0.4, -0.3])
+    sampler = sample(hierarchy(3), lambda v: cliff_and_modes(v[:, 0], centres))
+    found, moves = sampler.history(), sampler.moves
+    predicted = predict(joined_shape(moves.group), moves.weights[1], found.values[0, :, 1])[0]
+    assert np.median(abs(found.log_likelihood[0, :, 1] - predicted)) < 0.5
+    assert sampler.refinements >= len(sampler.mended) > 0
     assert_as_by_quadrature(found, cliff_and_modes, centres)
 
 

@@ -108,13 +108,9 @@ class Chain:
     log_likelihood: np.ndarray  # (subject,)
     rng: np.random.Generator
     shortfall: np.ndarray | None = None  # the log-likelihood less its surrogate
-    iteration: int = 0  # since the moves last changed
+    iteration: int = 0  # of this round
     draws: list[np.ndarray] = field(default_factory=list)  # each a flattened `Draw`
     tried: list[np.ndarray] = field(default_factory=list)  # as `Examples.add` takes them
-
-    def restart_count(self) -> None:
-        """For new moves. The chain stays where it is."""
-        self.shortfall, self.iteration = None, 0
 
     def advance(self, moves: Moves, likelihood: LogLikelihood, thin: int) -> None:
         if self.shortfall is None:

@@ -146,7 +146,7 @@ def _result(model: ModelSpec, columns: Columns, sampler: Sampler) -> Result:
         "cpu_seconds": sampler.cpu_seconds,
         "interrupted": sampler.phase != "done",
         "extra_tune": max(sampler.warm_up - sampler.tune, 0),
-        "refinements": sum(start > sampler.first for start in sampler.starts),
+        "refinements": sampler.refinements,
         "final_target_accept": sampler.target_accept,
         "thin": sampler.thin,
         "trajectories": moves.repeats,

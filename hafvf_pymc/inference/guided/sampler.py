@@ -1,9 +1,10 @@
 """The course of a run, as a state that can be saved between any two pieces of work.
 
 The chains explore. Then they run in rounds, and before each the surrogates learn from all that the
-chains have tried. Before one round, each chain also looks for peaks that it has missed. Once a round
-mixes well enough it is lengthened. The result is its draws, and those of the rounds just before it
-if they help. The moves of all those rounds leave the posterior invariant.
+chains have tried. Before one round, each chain also looks for peaks that it has missed. Within a
+round, a surrogate is mended if a chain is stranded where it is wrong. Once a round mixes well
+enough it is lengthened. The result is its draws, and those of the rounds just before it if they
+help. The moves of all those rounds leave the posterior invariant.
 """
 
 import math
@@ -22,7 +23,7 @@ from hafvf_pymc.inference.guided.parts import join, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.pieces import Climb, Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
-from hafvf_pymc.inference.guided.tuning import tune_moves
+from hafvf_pymc.inference.guided.tuning import stranded, tune_moves
 from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
 from hafvf_pymc.posterior.diagnostics import GROUP_ESS
 from hafvf_pymc.posterior.summary import convergence
@@ -37,6 +38,7 @@ _MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
 _CHEAP_LEAPFROGS, _OFTEN_ACCEPTED = 50, 0.6  # so many cost little beside the rest of an iteration
 _BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
 _STRETCH = 200  # iterations between two harvests of examples
+_LATEST = 50  # iterations, by which a chain is found stranded
 _MOST_ROUNDS_KEPT = 4
 # With more, the first surrogates' errors add up until NUTS is always refused. The chains would stay
 # far from the posterior, and the surrogates would never get the examples that they need.
@@ -57,7 +59,7 @@ class Sampler:
     draws: int | None
     target_accept: float
     rngs: list[np.random.Generator]  # of each chain, then one for tuning
-    phase: Literal["exploring", "climbing", "learning", "running", "done"] = "exploring"
+    phase: Literal["exploring", "climbing", "learning", "running", "mending", "done"] = "exploring"
     explorations: list[Exploration | None] = field(default_factory=list)
     chains: list[Chain] = field(default_factory=list)
     peaks: list[Peaks] = field(default_factory=list)  # of each chain, while it climbs
@@ -74,6 +76,7 @@ class Sampler:
     first: int = 0  # the one of those at which the result begins
     needed: float = math.nan  # the iterations from there on at which it should converge
     thin: int = 1
+    mended: list[int] = field(default_factory=list)  # after how many iterations, each time
     final: bool = False  # whether this round is the last, come what may
     r_hat: float = math.nan
     repeats: int = 1
@@ -93,6 +96,12 @@ class Sampler:
         """Whether the present draws are sure to be dropped."""
         early = self.round < len(_FIRST_ROUNDS) or self.draws is not None
         return (early and not self.final) or (self.phase == "learning" and not self._carries_over)
+
+    @property
+    def refinements(self) -> int:
+        """How often the moves changed within the result."""
+        rounds = sum(start > self.first for start in self.starts)
+        return rounds + sum(each > self.warm_up for each in self.mended)
 
     @property
     def _carries_over(self) -> bool:
@@ -128,7 +137,8 @@ class Sampler:
 
     @property
     def _iteration(self) -> int:
-        return min(chain.iteration for chain in self.chains) if self.phase == "running" else 0
+        in_round = self.phase in ("running", "mending")
+        return min(chain.iteration for chain in self.chains) if in_round else 0
 
     def is_of(self, likelihood: LogLikelihood) -> bool:
         """Whether this likelihood is the one that it has run on. A user's class may be edited."""
@@ -140,7 +150,7 @@ class Sampler:
         """What is left of this phase. Neither their order nor their overlap affects the result."""
         if self.phase == "exploring":
             return [Search(i, group, it, self.rngs[i]) for i, it in enumerate(self.explorations)]
-        if self.phase == "learning":
+        if self.phase in ("learning", "mending"):
             assert self.examples is not None
             steps = min(10 + self.look // 20, 40)
             return [
@@ -181,6 +191,10 @@ class Sampler:
                 self.phase, self.peaks = "learning", []
             case "learning":
                 self._start_round(target)
+            case "mending":
+                self._tune_moves(target)
+                self.mended.append(self.iterations_done)
+                self.phase = "running"
             case "running":
                 self._harvest()
                 if self.stop == self.look:
@@ -194,6 +208,8 @@ class Sampler:
                     )
                     self.r_hat = convergence(common.transpose(2, 0, 1), "r_hat")["r_hat"].max()
                 self.stop = min(self.stop + _STRETCH, self.look)
+                if self.phase == "running" and not self.final:
+                    self._look_for_stranded()
 
     def history(self, start: int | None = None) -> Draw:
         """The draws (chain, draw, ...) from there on, or else those of the result."""
@@ -233,33 +249,54 @@ class Sampler:
         self.examples.age()
         self.phase, self.untrained = "learning", list(range(len(self.weights)))
 
-    def _start_round(self, target: Target) -> None:
+    def _look_for_stranded(self) -> None:
+        assert self.moves is not None
+        if self.round >= len(_FIRST_ROUNDS):
+            latest = self.history(max(len(self.chains[0].draws) - _LATEST // self.thin, 0))
+            self.untrained = stranded(self.moves, latest)
+            self.phase = "mending" if self.untrained else "running"
+
+    @property
+    def _later_draws(self) -> Draw:
+        return Draw(*(np.concatenate(each[:, each.shape[1] // 4 :]) for each in self.history()))
+
+    @property
+    def _has_many(self) -> bool:
+        return len(self.weights) > _MANY_SUBJECTS
+
+    def _tune_moves(self, target: Target) -> Moves:
         assert self.landmarks is not None
-        later = Draw(*(np.concatenate(each[:, each.shape[1] // 4 :]) for each in self.history()))
-        step = self.moves.step if self.moves else 0.25
-        many = target.group.n_subjects > _MANY_SUBJECTS
+        step, shifts = (self.moves.step, self.moves.shifts) if self.moves else (0.25, None)
         self.moves = tune_moves(
             target.group,
             np.array([join(target.group, each) for each in np.array(self.weights)]),
-            later,
+            self._later_draws,
             self.landmarks,
             step,
             self.target_accept,
             self.rngs[-1],
-            tilted=many and self.round > 1,
+            tilted=self._has_many and self.round > 1,
         )
         self.moves.repeats, self.moves.particles = self.repeats, self.particles
+        self.moves.shifts = shifts
+        for chain in self.chains:
+            chain.shortfall = None
+        return self.moves
+
+    def _start_round(self, target: Target) -> None:
+        assert self.landmarks is not None
+        moves = self._tune_moves(target)
         if self.speeds is not None:
-            self.moves.shifts = Shifts.tuned(
-                target.group, later[:3], self.speeds, target.likelihood, self.rngs[-1]
+            moves.shifts = Shifts.tuned(
+                target.group, self._later_draws[:3], self.speeds, target.likelihood, self.rngs[-1]
             )
         for chain in self.chains:
-            chain.restart_count()
+            chain.iteration = 0
         self.starts.append(len(self.chains[0].draws))
         self._drop_draws(self.starts[-_MOST_ROUNDS_KEPT if self._carries_over else -1 :][0])
         if self.round < len(_FIRST_ROUNDS):
-            self.moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
-            self.moves.lenient = many
+            moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
+            moves.lenient = self._has_many
             self.look = math.ceil(_FIRST_ROUNDS[self.round] * self.tune)
         elif self.final and self.draws is not None:
             self.look = self.draws * self.thin
@@ -328,6 +365,8 @@ class Sampler:
             variance = (2 * special.ndtri(max(means["accepted"], 0.01) / 2)) ** 2 * self.particles
             most = max(_MOST_PARTICLES, len(self.weights) // _MANY_SUBJECTS)
             self.particles = int(np.clip(round(variance / _BEST_VARIANCE), 1, most))
+            if self.particles > 1 and not self._has_many:  # small steps then cost next to nothing
+                self.target_accept = max(self.target_accept, _CAREFUL_ACCEPTS[0])
             # If even accepted proposals are far from independent, they should go further. The more
             # it costs to judge one, the more that is worth.
             wanted = self.repeats * self._autocorrelation * means["accepted"] / 2

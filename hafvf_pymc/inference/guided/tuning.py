@@ -8,8 +8,8 @@ from hafvf_pymc.inference.guided.chain import Draw, Moves, log_chance_to_move
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.mixture import fit_mixture
 from hafvf_pymc.inference.guided.parts import joined_shape
-from hafvf_pymc.inference.guided.surrogate import Shape, predict
-from hafvf_pymc.inference.guided.tilt import Tilt, fit_tilt
+from hafvf_pymc.inference.guided.surrogate import predict
+from hafvf_pymc.inference.guided.tilt import fit_tilt
 from hafvf_pymc.inference.guided.trajectory import STATISTICS, transition
 from hafvf_pymc.inference.normal_fit import fit_normal
 from hafvf_pymc.simd.lanes import WIDTH
@@ -18,6 +18,7 @@ _DRAWS = 400
 _CAPS = np.array([-2.0, -1.0, -0.5, 0.0, 0.3, 0.6, 1.0, 1.5, 2.5])  # above the median shortfall
 _VARIANCE_COST = 1.5  # of a unit of variance in the log acceptance ratio, in pinned subjects
 _ROUGH = 0.25  # variance of a surrogate's shortfall
+_FAR_TOO_LOW = 2.0  # nats
 _STEP_TRIALS = 60
 _STIFF = (0.0, 0.06, 0.12, 0.25)  # mobilities below which subjects may be left out of trajectories
 _STIFF_COST = 1.3  # the factor that each next one of those must gain
@@ -55,8 +56,8 @@ def tune_moves(
         step,
         _roughest(shortfall.var(axis=1)),
     )
-    if tilted:
-        moves.tilt = _tilt(shape, weights, draws)
+    if tilted:  # from all the draws, as the sum over subjects is noisy
+        moves.tilt = fit_tilt(draws.common, _shortfall(moves, draws))
     _fit_scales(moves, common, values, rng)
     accept = STATISTICS.index("mean_tree_accept")
     for trial in range(_STEP_TRIALS):
@@ -71,11 +72,18 @@ def tune_moves(
     return moves
 
 
-def _tilt(shape: Shape, weights: np.ndarray, draws: Draw) -> Tilt:
-    """From all the draws, as the sum over subjects is noisy."""
-    by_subject = zip(weights, draws.values.swapaxes(0, 1), strict=True)
-    surrogate = np.array([predict(shape, *each)[0] for each in by_subject])
-    return fit_tilt(draws.common, np.maximum(draws.log_likelihood.T - surrogate, -1e3))
+def stranded(moves: Moves, latest: Draw) -> list[int]:
+    """The subjects whom some chain mostly holds where the surrogate is far too low. Nearly every
+    proposal to leave such a place is refused."""
+    by_chain = [_shortfall(moves, Draw(*each)) for each in zip(*latest, strict=True)]
+    return np.flatnonzero(np.median(by_chain, axis=2).max(axis=0) > _FAR_TOO_LOW).tolist()
+
+
+def _shortfall(moves: Moves, draws: Draw) -> np.ndarray:
+    """(subject, draw)"""
+    by_subject = zip(moves.weights, draws.values.swapaxes(0, 1), strict=True)
+    surrogate = [predict(joined_shape(moves.group), *each)[0] for each in by_subject]
+    return np.maximum(draws.log_likelihood.T - surrogate, -1e3)
 
 
 def _roughest(variance: np.ndarray) -> tuple[int, ...]:
