@@ -137,12 +137,8 @@ def load(
 
     Parameters
     ----------
-    name : str
-        One of `names()`.
-    cache : path, optional
-        The folder to keep the file in. By default $HAFVF_DATA, or else your cache folder.
-    mirror : str, optional
-        A URL to use in place of GitHub's, with files at `owner/repository/commit/path`.
+    name, cache, mirror
+        As in `fetch`.
 
     Returns
     -------

@@ -1,6 +1,7 @@
 """Checks of single arguments, with errors that name what would do."""
 
 import math
+from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
@@ -15,6 +16,12 @@ def unknown(what: str, name: object, known: Any) -> InputError:
     close = same or get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def check_names(what: str, names: Iterable[object], known: Any) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown(what, name, known)
 
 
 def check_choice(what: str, value: object, known: Any) -> None:

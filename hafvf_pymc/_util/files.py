@@ -47,6 +47,11 @@ def atomic_write(path: str | os.PathLike[str], overwrite: bool = False) -> Itera
         partial.unlink(missing_ok=True)
 
 
+def write_text(text: str, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    with atomic_write(path, overwrite) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
 def _claim(target: Path) -> None:
     """Of two writers that both found the name free, only one may have it."""
     try:

@@ -3,12 +3,12 @@
 import inspect
 import os
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.tables.read import read_trials
@@ -90,7 +90,7 @@ class Analysis:
         """Read an analysis file. docs/command-line.md describes it."""
         try:
             settings = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
-            _check_keys("key", settings, [each.name for each in fields(cls)])
+            check_names("key", settings, [each.name for each in fields(cls)])
             return cls(**settings)
         except OSError as error:
             raise InputError(f"Cannot read the analysis {path}: {error.strerror}.") from None
@@ -172,13 +172,7 @@ class Analysis:
 def check_keywords(what: str, given: Mapping[str, Any], function: Any) -> None:
     """Refuse, by name, a key that is not a keyword-only argument of the function."""
     parameters = inspect.signature(function).parameters.values()
-    _check_keys(what, given, [each.name for each in parameters if each.kind is each.KEYWORD_ONLY])
-
-
-def _check_keys(what: str, given: Mapping[str, Any], known: Collection[str]) -> None:
-    for key in given:
-        if key not in known:
-            raise unknown(what, key, known)
+    check_names(what, given, [each.name for each in parameters if each.kind is each.KEYWORD_ONLY])
 
 
 def _check_table(name: str, table: Any) -> None:
@@ -192,7 +186,7 @@ def _check_table(name: str, table: Any) -> None:
 
 
 def _check_selection(selection: Mapping[str, Any]) -> None:
-    _check_keys("key of [subjects]", selection, _SELECTION)
+    check_names("key of [subjects]", selection, _SELECTION)
     first = selection.get("first", 1)
     if type(first) is not int or first < 1:
         raise InputError(f"Cannot keep the first {first!r} subjects. Give a whole number from 1.")
@@ -222,8 +216,7 @@ def _select(
 
 
 def _first_of_each(trials: Trials, count: int, column: str) -> list[str]:
-    if column not in trials.table:
-        raise unknown("column for `per`", column, trials.table.columns)
+    check_names("column for `per`", [column], trials.table.columns)
     by_subject = trials.table[column].groupby(trials.subject)
     if (unclear := by_subject.nunique() != 1).any():
         raise InputError(

@@ -12,6 +12,7 @@ from hafvf_pymc._util.arguments import check_choice, check_count
 from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.trials.record import paying_options
 from hafvf_pymc.errors import DataWarning, InputError
 from hafvf_pymc.model.graph import draw_prior, observed_dims
 from hafvf_pymc.model.replay import as_samples, draw_responses
@@ -156,11 +157,10 @@ def _origin(model: ModelSpec, task: Any) -> str:
 def _known_means(trials: Trials, task: Task) -> np.ndarray | None:
     """What the task expects each option to pay, (row, option), if the table settles that."""
     task.draw_payoffs(trials, np.random.default_rng(0))  # refuses a task of another shape
-    homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
-    paying = [option for option, home in zip(trials.options, homes, strict=True) if home >= 0]
+    paying = [trials.options[i] for i in paying_options(trials)]
     one, other = (task.at_rows(trials, paying, np.random.default_rng(i))[0] for i in (0, 1))
     means = np.full(trials.outcomes.shape, np.nan)
-    means[:, homes >= 0] = one
+    means[:, paying_options(trials)] = one
     return means if np.array_equal(one, other, equal_nan=True) else None
 
 

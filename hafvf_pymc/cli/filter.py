@@ -124,10 +124,10 @@ def _filtered(
     import pandas as pd
 
     from hafvf_pymc.core.places import keys
+    from hafvf_pymc.core.trials.record import paying_options
 
-    paying, chosen = np.arange(len(trials.options)), trials.choice
-    if trials.option_state is not None and trials.second_choice is not None:
-        paying, chosen = paying[trials.option_state >= 0], trials.second_choice
+    paying = paying_options(trials)
+    chosen = trials.choice if trials.second_choice is None else trials.second_choice
     outcomes, starts = trials.outcomes[:, paying], trials.position == 0
     edges = np.flatnonzero(trials.trial == 1)[1:]
     beliefs = [

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hafvf_pymc._util.files import atomic_write, check_writable
+from hafvf_pymc._util.files import check_writable, write_text
 from hafvf_pymc._util.signals import uninterrupted
 from hafvf_pymc.cli import console
 from hafvf_pymc.errors import CheckpointError, FitWarning, InputError
@@ -135,7 +135,7 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
 
     def diagnostics(path: Path) -> None:
         text = diagnosis(fit, args)
-        _write_text(text, path)
+        write_text(f"{text}\n", path)
         if show:
             print(f"\n{text}\n", flush=True)
 
@@ -159,7 +159,7 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
         lambda path: joint and write_table(fit.correlations(), path),
         lambda path: retested and write_table(fit.reliability(), path),
         lambda path: write_table(fit.trajectories(keep=asked.get("keep", ())), path),
-        lambda path: _write_text(fit.methods(), path),
+        lambda path: write_text(f"{fit.methods()}\n", path),
         report,
         lambda path: "events" in asked and fit.events(path, **asked["events"]),
     ]
@@ -177,11 +177,6 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
     if not complete:
         console.note(f"The fit itself is complete, and hafvf_pymc.load opens {folder / FIT}.")
     return complete
-
-
-def _write_text(text: str, path: Path) -> None:
-    with atomic_write(path) as partial:
-        partial.write_text(text + "\n", encoding="utf-8")
 
 
 def diagnosis(fit: "Fit", args: argparse.Namespace) -> str:

@@ -80,14 +80,13 @@ def scatter(
 ) -> dict[str, "np.ndarray"]:
     """Each subject's parameters as the hierarchy has them: normal on the link scale."""
 
-    from hafvf_pymc._util.arguments import unknown
+    from hafvf_pymc._util.arguments import check_names
 
     model = replace(setup, effects=None).unplayed(2)
     units, settled = model.units, {name: tier.parameter for name, tier in model.hierarchy.items()}
     drawn = dict(medians)
     for name, spread in spreads.items():
-        if name not in settled:
-            raise unknown("parameter", name, settled)
+        check_names("parameter", [name], settled)
         parameter = settled[name]
         low, high = (units.to_user(bound, parameter.unit) for bound in parameter.bounds)
         if name not in medians or not ((low < medians[name]) & (medians[name] < high)).all():

@@ -7,7 +7,7 @@ from importlib import import_module
 from pkgutil import walk_packages
 from typing import Any, ClassVar, Self
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names, unknown
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
 
@@ -59,8 +59,7 @@ class Component:
         found = cls._find(name, options.pop(ORIGIN, None))
         fields = [field.name for field in dataclasses.fields(found)]
         for option, value in options.items():
-            if option not in fields:
-                raise unknown(f"option of {name}", option, fields)
+            check_names(f"option of {name}", [option], fields)
             options[option] = _restore(value)
         return found(**options)
 

@@ -23,7 +23,7 @@ from hafvf_pymc.core.fingerprint import fingerprint
 from hafvf_pymc.inference.batches import batches
 from hafvf_pymc.inference.compiler import compiling, jit, static_shape
 from hafvf_pymc.inference.settings import available_cores
-from hafvf_pymc.model.graph import build_pymc_model, model_data
+from hafvf_pymc.model.graph import as_posterior, build_pymc_model, model_data
 from hafvf_pymc.model.spec import ModelSpec
 
 _KEPT = 16  # compiled models in memory
@@ -87,18 +87,7 @@ class Density:
         """Points (chain, draw, coordinate) as the named variables of `model.pymc`."""
         flat, dims = points.reshape(-1, self.size), self.compiled.expanded_dims
         values = self.compiled.expand(flat, *self._arguments(self.data))
-        samples = xr.Dataset(
-            {name: (("sample", *dims[name]), v) for name, v in zip(dims, values, strict=True)},
-            {dim: list(self.model.coords[dim]) for each in dims.values() for dim in each},
-        )
-        samples = self.model.hierarchy.uncentre(samples)
-        chains, draws = points.shape[:2]
-        variables = {
-            name: (("chain", "draw", *x.dims[1:]), x.data.reshape(chains, draws, *x.shape[1:]))
-            for name, x in samples.items()
-        }
-        coords = {"chain": range(chains), "draw": range(draws), **samples.coords}
-        return xr.Dataset(variables, coords)
+        return as_posterior(self.model, dims, values, *points.shape[:2])
 
 
 def _compile_once(model: ModelSpec, data: Arrays) -> _Compiled:

@@ -18,7 +18,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor
 from hafvf_pymc.model.names import CORRELATION, CORRELATION_PAIR, CORRELATION_RAW
@@ -231,6 +231,5 @@ def _checked(tiers: Mapping[str, Tier], correlated: Correlated) -> tuple[str, ..
                 f"{name} is {tiers[name].parameter.pooling}, so it cannot be correlated. Leave it "
                 f"out, or give it priors={{{name!r}: 'hierarchical'}}."
             )
-        if name not in known:
-            raise unknown("parameter to correlate", name, known)
+        check_names("parameter to correlate", [name], known)
     return tuple(name for name in known if name in given)

@@ -3,6 +3,7 @@
 All that differs between data sets is `pm.Data`, so compiled code serves any study of the same form.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -94,6 +95,19 @@ def _holder(name: str, array: np.ndarray) -> Any:
 
 
 @exclusive()  # drawing reseeds generators that the model holds
+def as_posterior(
+    model: ModelSpec, dims: Mapping[str, Any], arrays: list[np.ndarray], chains: int, draws: int
+) -> xr.Dataset:
+    """From each variable's draws in a model built with `centre`, one chain after another."""
+    coords = {dim: list(model.coords[dim]) for each in dims.values() for dim in each}
+    flat = {name: (("sample", *dims[name]), x) for name, x in zip(dims, arrays, strict=True)}
+    variables = {
+        name: (("chain", "draw", *x.dims[1:]), x.data.reshape(chains, draws, *x.shape[1:]))
+        for name, x in model.hierarchy.uncentre(xr.Dataset(flat, coords)).items()
+    }
+    return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **coords})
+
+
 def draw_prior(model: ModelSpec, count: int, random_seed: Any = None) -> xr.Dataset:
     """Draws of the parameters from their priors, along the dim `sample`."""
     built = pymc_model(model)

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any, Literal
 
-from hafvf_pymc._util.arguments import check_choice, unknown
+from hafvf_pymc._util.arguments import check_choice, check_names
 from hafvf_pymc.core.parameters import Parameter, Pooling
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
@@ -124,9 +124,7 @@ def settle(
 ) -> dict[str, Settled]:
     """Each value of `priors` is a number that fixes it, a pooling, a `Prior` or a dict for one."""
     names = [each.name for each in parameters]
-    for name in priors:
-        if name not in names:
-            raise unknown("parameter", name, names)
+    check_names("parameter", priors, names)
     settled = {}
     for parameter in parameters:
         if units.binary:
@@ -199,9 +197,7 @@ def _as_prior(given: Any) -> Prior:
             "or an hv.Prior."
         )
     options = [field.name for field in fields(Prior)]
-    for option in given:
-        if option not in options:
-            raise unknown("option of a prior", option, options)
+    check_names("option of a prior", given, options)
     return Prior(**given)
 
 

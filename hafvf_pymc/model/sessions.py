@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc._util.labels import as_label, listed
 from hafvf_pymc.core.places import place
 from hafvf_pymc.core.trials import Trials
@@ -29,8 +29,7 @@ class Sessions:
     def of(cls, trials: Trials, column: Any) -> "Sessions":
         if not isinstance(column, str):
             raise InputError(f"sessions is {column!r}. Give the name of one column.")
-        if column not in trials.table:
-            raise unknown("column for `sessions`", column, trials.table.columns)
+        check_names("column for `sessions`", [column], trials.table.columns)
         cells = trials.table[column]
         if (blank := cells.isna().to_numpy()).any():
             raise InputError(

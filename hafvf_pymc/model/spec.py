@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc._util.labels import as_flags, as_text
 from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.core.trials import Trials
@@ -58,9 +58,7 @@ class ModelSpec:
         for each in settled.values():
             if each.distribution:
                 check_distribution(each, self.units)
-        for name in formulas:
-            if name not in settled:
-                raise unknown("parameter in a formula", name, settled)
+        check_names("parameter in a formula", formulas, settled)
 
         made = Observations.of(trials, self.response)
         keep = _scored_rows(trials, scored)[made.row]
@@ -220,8 +218,7 @@ def _scored_rows(trials: Trials, column: str | None) -> np.ndarray:
             f"scored is a {type(column).__name__}. Add it to the table as a true/false column "
             "before read_trials, and give that column's name."
         )
-    if column not in trials.table:
-        raise unknown("column for `scored`", column, trials.table.columns)
+    check_names("column for `scored`", [column], trials.table.columns)
     flags = as_flags(trials.table[column])
     if len(bad := trials.table[column][np.isnan(flags)]):
         raise InputError(

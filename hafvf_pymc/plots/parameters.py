@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from hafvf_pymc._util.arguments import check_probability, unknown
+from hafvf_pymc._util.arguments import check_names, check_probability
 from hafvf_pymc._util.labels import listed
 from hafvf_pymc.checks.behaviour import subject_index
 from hafvf_pymc.errors import InputError
@@ -27,6 +27,7 @@ from hafvf_pymc.posterior.cells import (
 )
 from hafvf_pymc.posterior.questions.cell_draws import cell_draws
 from hafvf_pymc.posterior.questions.formula_means import Formula
+from hafvf_pymc.posterior.questions.intervals import intervals
 from hafvf_pymc.posterior.questions.subjects import subject_columns
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.summary import reported_draws
@@ -192,9 +193,8 @@ def estimates(
         first = pd.Series(draws[own.index, 0, 0], own.index).groupby(own["parameter"])
         own = own[(own["part"] == VALUE) | (first.transform("nunique") > 1)]
     own = chosen_rows(own, parameters)
-    ends = np.quantile(draws[own.index], [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=(1, 2))
     index = pd.MultiIndex.from_frame(own[["parameter", "subject"]])
-    table = pd.DataFrame(ends.T, index, ["median", "lower", "upper"])
+    table = intervals(draws[own.index].reshape(len(own), -1), index, prob)
     columns = subject_columns(fit.model.trials, list(levels))
     cells = Cells.of(columns, np.arange(len(subjects)), levels)
     style.check_cells(len(cells), levels)
@@ -231,9 +231,7 @@ def chosen_rows(labels: pd.DataFrame, parameters: str | Iterable[str] | None) ->
         return labels
     names: Sequence[str] = [parameters] if isinstance(parameters, str) else list(parameters)
     known = dict.fromkeys([*labels["of"], *labels["parameter"]])
-    for name in names or [""]:
-        if name not in known:
-            raise unknown("parameter", name, known)
+    check_names("parameter", names or [""], known)
     return labels[labels["of"].isin(names) | labels["parameter"].isin(names)]
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from hafvf_pymc._util.arguments import check_probability
 from hafvf_pymc.checks.behaviour import subject_index
 from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.trials.record import paying_options
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.trajectories import trajectories as trajectory_table
 from hafvf_pymc.plots import style
@@ -65,8 +66,7 @@ def trajectories(
     table = trajectory_table(model, fit.samples(draws), True, prob)
     # Counted from 1, as a table's own numbers may restart or differ between subjects.
     table["trial"] = pd.Series(trials.trial, trials.table.index)
-    homes = np.zeros(len(trials.options)) if trials.option_state is None else trials.option_state
-    paying = [option for option, home in zip(trials.options, homes, strict=True) if home >= 0]
+    paying = [trials.options[i] for i in paying_options(trials)]
     taken = table[(table["chosen"] | (len(paying) == 1)) & table["option"].isin(paying)]
     signals = [name for name in _SIGNALS if name in table]
 
@@ -104,12 +104,8 @@ def _options(panel: Axes, table: pd.DataFrame, counts: pd.Series) -> None:
     """One subject's beliefs about the options chosen most, and the outcomes seen."""
     shown = counts.index[counts.index.isin(counts.nlargest(_MOST_OPTIONS).index)]
     for i, option in enumerate(shown):
-        own, colour = table[table["option"] == option], style.colour(i)
         label = "Belief" if len(counts) == 1 else f"Option {as_text(option)}"
-        ends = own["value_lower"], own["value_upper"]
-        panel.fill_between(own["trial"], *ends, color=colour, alpha=0.17, lw=0)
-        panel.plot(own["trial"], own["value"], color=colour, lw=1.2, label=label)
-        panel.plot(own["trial"], own["outcome"], ".", color=colour, ms=3.5, alpha=0.6)
+        _belief(panel, table[table["option"] == option], style.colour(i), label)
 
 
 def _cues(panel: Axes, table: pd.DataFrame, trials: Trials) -> None:
@@ -117,11 +113,14 @@ def _cues(panel: Axes, table: pd.DataFrame, trials: Trials) -> None:
     tracks = pd.Series(trials.track, trials.table.index)
     for i, (_, rows) in enumerate(table.groupby(tracks[table.index].to_numpy())):
         own = rows[rows["option"] == rows.groupby("option")["chosen"].sum().idxmax()]
-        colour, label = style.colour(i % _MOST_OPTIONS), "A cue's usual choice" * (i == 0)
-        ends = own["value_lower"], own["value_upper"]
-        panel.fill_between(own["trial"], *ends, color=colour, alpha=0.17, lw=0)
-        panel.plot(own["trial"], own["value"], color=colour, lw=1.2, label=label)
-        panel.plot(own["trial"], own["outcome"], ".", color=colour, ms=3.5, alpha=0.6)
+        _belief(panel, own, style.colour(i % _MOST_OPTIONS), "A cue's usual choice" * (i == 0))
+
+
+def _belief(panel: Axes, own: pd.DataFrame, colour: str, label: str) -> None:
+    ends = own["value_lower"], own["value_upper"]
+    panel.fill_between(own["trial"], *ends, color=colour, alpha=0.17, lw=0)
+    panel.plot(own["trial"], own["value"], color=colour, lw=1.2, label=label)
+    panel.plot(own["trial"], own["outcome"], ".", color=colour, ms=3.5, alpha=0.6)
 
 
 def _course(

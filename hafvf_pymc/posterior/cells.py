@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc._util.labels import as_label, listed, natural_key
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.errors import InputError
@@ -117,8 +117,7 @@ def cell_label(columns: Iterable[Any], levels: Iterable[Any]) -> str:
 
 
 def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
-    if name not in frame:
-        raise unknown("column", name, frame.columns)
+    check_names("column", [name], frame.columns)
     return frame[name]
 
 

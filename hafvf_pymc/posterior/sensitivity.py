@@ -10,7 +10,7 @@ import xarray as xr
 from arviz_stats import psense
 from scipy import stats
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc._util.labels import joined
 from hafvf_pymc._util.threads import exclusive, ignoring
@@ -34,9 +34,7 @@ def prior_sensitivity(fit: Posterior, parameters: list[str], draws: int) -> pd.D
     model, posterior = fit.model, fit.posterior
     sampled = [name for name, tier in model.hierarchy.items() if tier.parameter.sampled]
     sampled += [CORRELATION] * bool(model.hierarchy.correlations)
-    for name in parameters:
-        if name not in sampled:
-            raise unknown("sampled parameter", name, sampled)
+    check_names("sampled parameter", parameters, sampled)
     every = -(-posterior.sizes["chain"] * posterior.sizes["draw"] // draws)
     posterior = posterior.isel(draw=slice(None, None, every))
     labels, values = reported_draws(model, posterior)

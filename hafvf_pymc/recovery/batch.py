@@ -2,14 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from hafvf_pymc._util.arguments import check_count, unknown
+from hafvf_pymc._util.arguments import check_count, check_names
 from hafvf_pymc._util.files import atomic_write
 from hafvf_pymc.api.model import Model
 from hafvf_pymc.errors import FitWarning, InputError
@@ -43,7 +44,6 @@ class Batch:
         cls,
         design: Mapping[str, Any],
         outputs: tuple[str, ...],
-        *,
         sampling: Mapping[str, Any] | None,
         out: str | os.PathLike[str] | None,
         executor: Any,
@@ -52,9 +52,7 @@ class Batch:
         progressbar: bool,
     ) -> "Batch":
         options = {k: v for k, v in _FIT_DEFAULTS.items() if k not in _SET_BY_THE_RUN}
-        for name in sampling or {}:
-            if name not in options:
-                raise unknown("option of sampling", name, options)
+        check_names("option of sampling", sampling or {}, options)
         options |= SAMPLING
         if format_of(out) == 1:
             options |= first_format.SAMPLING
@@ -105,6 +103,21 @@ class Batch:
             else:
                 with atomic_write(path, overwrite=True) as partial:
                     content.savefig(partial, dpi=150)
+
+
+class Shown:
+    """A result that shows as a headline over tables, each with the format of its numbers."""
+
+    _headline: Callable[[], str]
+    _shown: Callable[[], list[tuple[pd.DataFrame, str]]]
+
+    def __repr__(self) -> str:
+        tables = (table.to_string(float_format=form.format) for table, form in self._shown())
+        return f"{self._headline()}\n{'\n\n'.join(tables)}"
+
+    def _repr_html_(self) -> str:
+        tables = (table.to_html(float_format=form.format) for table, form in self._shown())
+        return f"<p>{escape(self._headline())}</p>{''.join(tables)}"
 
 
 def doubts_about(fits: pd.DataFrame) -> list[str]:

@@ -8,7 +8,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from hafvf_pymc._util.arguments import check_count
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate, scores
-from hafvf_pymc.recovery.batch import Batch, as_meant_in, headline, specification
+from hafvf_pymc.recovery.batch import Batch, Shown, as_meant_in, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.simulate import Setup
 from hafvf_pymc.tasks import Task
@@ -79,16 +78,7 @@ def calibrate(
         "fitted model": specification(fitted, subjects, length, fitted=True),
         "simulated model": specification(simulated, subjects, length, fitted=False),
     }
-    batch = Batch.open(
-        design,
-        _FILES,
-        sampling=sampling,
-        out=out,
-        executor=executor,
-        workers=workers,
-        random_seed=random_seed,
-        progressbar=progressbar,
-    )
+    batch = Batch.open(design, _FILES, sampling, out, executor, workers, random_seed, progressbar)
     jobs, measure = {}, partial(replicate.ranks, simulated)
     for index in range(1, replicates + 1):
         seed = (batch.store.random_seed, index)
@@ -106,7 +96,7 @@ def calibrate(
 
 
 @dataclass(frozen=True, repr=False)
-class Calibration:
+class Calibration(Shown):
     """The result of `calibrate`.
 
     Attributes
@@ -150,12 +140,8 @@ class Calibration:
         """ArviZ's rank plots: each empirical distribution minus the uniform one."""
         return plots.ranks(self.idata, self.table(), FALSE_ALARMS / self.ranks.shape[1])
 
-    def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.table().to_string(float_format='{:.3g}'.format)}"
-
-    def _repr_html_(self) -> str:
-        table = self.table().to_html(float_format="{:.3g}".format)
-        return f"<p>{escape(self._headline())}</p>{table}"
+    def _shown(self) -> list[tuple[pd.DataFrame, str]]:
+        return [(self.table(), "{:.3g}")]
 
     def _headline(self) -> str:
         flagged = self.table().query("flagged").index

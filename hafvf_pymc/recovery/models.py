@@ -4,18 +4,17 @@ import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from html import escape
 from itertools import product
 from typing import Any, Literal
 
 import pandas as pd
 
-from hafvf_pymc._util.arguments import check_choice, check_count, unknown
+from hafvf_pymc._util.arguments import check_choice, check_count, check_names
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, replicate
-from hafvf_pymc.recovery.batch import Batch, as_meant_in, headline, specification
+from hafvf_pymc.recovery.batch import Batch, Shown, as_meant_in, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.simulate import Setup
 from hafvf_pymc.tasks import Task
@@ -73,16 +72,7 @@ def recover_models(
         "size": [subjects, length],
         "models": [[k, specification(v, subjects, length, fitted=True)] for k, v in setups.items()],
     }
-    batch = Batch.open(
-        design,
-        _FILES,
-        sampling=sampling,
-        out=out,
-        executor=executor,
-        workers=workers,
-        random_seed=random_seed,
-        progressbar=progressbar,
-    )
+    batch = Batch.open(design, _FILES, sampling, out, executor, workers, random_seed, progressbar)
     jobs, numbered = {}, list(enumerate(setups, start=1))
     for index, (i, source), (j, name) in product(range(1, replicates + 1), numbered, numbered):
         seed = (batch.store.random_seed, index, zlib.crc32(source.encode()))  # one study for all
@@ -100,7 +90,7 @@ def recover_models(
 
 
 @dataclass(frozen=True, repr=False)
-class ModelRecovery:
+class ModelRecovery(Shown):
     """The result of `recover_models`.
 
     Attributes
@@ -138,13 +128,11 @@ class ModelRecovery:
         """The confusion matrix."""
         return plots.confusion(self.table(), self.table("counts"))
 
-    def __repr__(self) -> str:
-        table = self.table().to_string(float_format="{:.2f}".format)
-        return f"{headline('Model recovery', self.fits)}\n{table}"
+    def _shown(self) -> list[tuple[pd.DataFrame, str]]:
+        return [(self.table(), "{:.2f}")]
 
-    def _repr_html_(self) -> str:
-        table = self.table().to_html(float_format="{:.2f}".format)
-        return f"<p>{escape(headline('Model recovery', self.fits))}</p>{table}"
+    def _headline(self) -> str:
+        return headline("Model recovery", self.fits)
 
 
 def _setups(task: Task | str, models: Any, response: Response | None) -> dict[str, Setup]:
@@ -156,9 +144,7 @@ def _setups(task: Task | str, models: Any, response: Response | None) -> dict[st
     setups = {}
     for name, model in models.items():
         parts = dict(model) if isinstance(model, Mapping) else {"learner": model}
-        for part in parts:
-            if part not in _PARTS:
-                raise unknown(f"part of the model {name!r}", part, _PARTS)
+        check_names(f"part of the model {name!r}", parts, _PARTS)
         setups[str(name)] = Setup.of(task, **{"response": response, **parts})
     kinds = {getattr(each.response, "kind", "") for each in setups.values()} - {""}
     if len(kinds) > 1:

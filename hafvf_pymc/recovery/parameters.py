@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from html import escape
 from itertools import product
 from typing import Any, Literal
 
@@ -17,22 +16,17 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Learner
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import plots, power, replicate, scores
-from hafvf_pymc.recovery.batch import Batch, as_meant_in, headline, specification
+from hafvf_pymc.recovery.batch import Batch, Shown, as_meant_in, headline, specification
 from hafvf_pymc.responses.base import Response
 from hafvf_pymc.simulation.population import fitted_values
 from hafvf_pymc.simulation.simulate import Effects, Setup
 from hafvf_pymc.tasks import Task
 
-_TABLES = (
-    "recovery.csv",
-    "recovery_group.csv",
-    "estimates.csv",
-    "fits.csv",
-    "trade_offs.csv",
-    "power.csv",
+_FILES = (
+    *("recovery.csv", "recovery_group.csv", "estimates.csv", "fits.csv", "trade_offs.csv"),
+    *("power.csv", "recovery.png", "trade_offs.png", "sizes.png", "power.png"),
 )
 _ENOUGH_STUDIES = 10
-_PLOTS = ("recovery.png", "trade_offs.png", "sizes.png", "power.png")
 
 
 def recover(
@@ -138,16 +132,7 @@ def recover(
         "covariates": _plain(covariates or {}),
         "fit": fit and _digest(fit),
     }
-    batch = Batch.open(
-        design,
-        _TABLES + _PLOTS,
-        sampling=sampling,
-        out=out,
-        executor=executor,
-        workers=workers,
-        random_seed=random_seed,
-        progressbar=progressbar,
-    )
+    batch = Batch.open(design, _FILES, sampling, out, executor, workers, random_seed, progressbar)
     jobs = {}
     for index, count, length, null in product(range(1, replicates + 1), counts, lengths, truths):
         seed = (batch.store.random_seed, count, length, index, *[3] * null)
@@ -175,7 +160,7 @@ def recover(
 
 
 @dataclass(frozen=True, repr=False)
-class Recovery:
+class Recovery(Shown):
     """The result of `recover`.
 
     Attributes
@@ -256,17 +241,9 @@ class Recovery:
         check_choice("measure", measure, list(table.columns))
         return plots.by_size(table, measure)
 
-    def __repr__(self) -> str:
-        table = self.table().to_string(float_format="{:.3g}".format)
-        if len(self.detections):
-            table += "\n\n" + self.power().to_string(float_format="{:.2f}".format)
-        return f"{self._headline()}\n{table}"
-
-    def _repr_html_(self) -> str:
-        table = self.table().to_html(float_format="{:.3g}".format)
-        if len(self.detections):
-            table += self.power().to_html(float_format="{:.2f}".format)
-        return f"<p>{escape(self._headline())}</p>{table}"
+    def _shown(self) -> list[tuple[pd.DataFrame, str]]:
+        power = [(self.power(), "{:.2f}")] if len(self.detections) else []
+        return [(self.table(), "{:.3g}"), *power]
 
     def _headline(self) -> str:
         text = headline("Parameter recovery", self.fits)

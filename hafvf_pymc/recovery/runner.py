@@ -34,13 +34,19 @@ def run_jobs(
     """
     results = {key: saved for key in jobs if (saved := store.finished(key)) is not None}
     pending = {key: job for key, job in jobs.items() if key not in results}
-    progress = _Progress(len(jobs), len(results), progressbar)
+    # A line for each fit, which reads as well in a cluster's log as on a terminal.
+    say, earlier, started = Progress(progressbar).say, len(results), time.monotonic()
+    say(f"Fits to run: {len(pending)}" + f", beside {earlier} saved earlier" * (earlier > 0))
     if pending:
         with closing(_arrivals(pending, executor, workers)) as arrivals:
             for key, result in arrivals:
                 store.save(key, result)
                 results[key] = result
-                progress.advance(key, result)
+                left = len(jobs) - len(results)
+                seconds = (time.monotonic() - started) / (len(results) - earlier) * left
+                verdict = f"failed ({result['error']})" if "error" in result else "done"
+                clock = f"; about {duration(seconds)} left" * (left > 0)
+                say(f"[{len(results)}/{len(jobs)}] {key} {verdict}{clock}")
     return {key: results[key] for key in jobs}
 
 
@@ -108,21 +114,3 @@ def _on_processes(jobs: Mapping[str, Job], workers: int) -> Arrivals:
 
 def _new_pool() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
-
-
-class _Progress:
-    """A line for each fit, which reads as well in a cluster's log as on a terminal."""
-
-    def __init__(self, total: int, saved: int, shown: bool) -> None:
-        self.total, self.saved, self.done = total, saved, saved
-        self._say = Progress(shown).say
-        self.started = time.monotonic()
-        self._say(f"Fits to run: {total - saved}" + f", beside {saved} saved earlier" * (saved > 0))
-
-    def advance(self, key: str, result: Result) -> None:
-        self.done += 1
-        spent = time.monotonic() - self.started
-        left = spent / (self.done - self.saved) * (self.total - self.done)
-        verdict = f"failed ({result['error']})" if "error" in result else "done"
-        clock = f"; about {duration(left)} left" * (self.done < self.total)
-        self._say(f"[{self.done}/{self.total}] {key} {verdict}{clock}")

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hafvf_pymc._util.files import atomic_write, check_writable
+from hafvf_pymc._util.files import check_writable, write_text
 from hafvf_pymc.errors import InputError
 
 FORMAT_VERSION = 2
@@ -64,7 +64,7 @@ class Store:
 
     def save(self, key: str, result: Result) -> None:
         if self.folder is not None:
-            _write(self._path(key), result, overwrite=True)
+            write_text(json.dumps(result), self._path(key), overwrite=True)
 
     def _path(self, key: str) -> Path:
         assert self.folder is not None
@@ -77,7 +77,7 @@ class Store:
                     f"{folder / name} exists, but is not part of a run that can be resumed. "
                     "Choose another folder."
                 )
-        _write(folder / "design.json", design, overwrite=False)
+        write_text(json.dumps(design), folder / "design.json")
 
 
 def _differences(now: Result, earlier: Result) -> list[str]:
@@ -110,8 +110,3 @@ def _read(path: Path) -> Result | None:
     except (OSError, ValueError):
         return None
     return content if isinstance(content, dict) else None
-
-
-def _write(path: Path, content: Result, overwrite: bool) -> None:
-    with atomic_write(path, overwrite) as partial:
-        partial.write_text(json.dumps(content), encoding="utf-8")

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from hafvf_pymc._util.files import atomic_write, check_writable
+from hafvf_pymc._util.files import check_writable, write_text
 from hafvf_pymc._version import __version__
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.posterior.questions import requests
@@ -77,5 +77,4 @@ def write_report(
     page = environment.from_string(source).render(
         title=title, chapters=chapters, version=__version__
     )
-    with atomic_write(path, overwrite) as partial:
-        partial.write_text(page, encoding="utf-8")
+    write_text(page, path, overwrite)

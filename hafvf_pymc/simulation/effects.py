@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hafvf_pymc._util.arguments import check_number, unknown
+from hafvf_pymc._util.arguments import check_names, check_number
 from hafvf_pymc.core.units import Units
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.model.tier import Tier
@@ -21,8 +21,7 @@ def with_slope_sd(samples: xr.Dataset, tier: Tier, sd: Any, rng: np.random.Gener
         raise InputError(f"{tier.name} has no effect within subjects. Leave out {names.slope_sd}.")
     slopes = samples[names.slope].copy(deep=True)
     for term, size in (sd if isinstance(sd, Mapping) else dict.fromkeys(random, sd)).items():
-        if term not in random:
-            raise unknown(f"random term of {tier.name}", term, random)
+        check_names(f"random term of {tier.name}", [term], random)
         check_number(f"{names.slope_sd}[{term}]", size, 0)
         effect = samples[names.effect].to_numpy()[:, [design.terms.index(term)]]
         slopes[..., random.index(term)] = rng.normal(effect, size, slopes.shape[:2])
@@ -46,8 +45,7 @@ def with_effects(
         sizes = {design.terms[0]: sizes}
     change, n = np.zeros(samples[names.effect].shape), design.between.shape[1]
     for term, size in sizes.items():
-        if term not in design.terms:
-            raise unknown(f"term of {tier.name}", term, design.terms)
+        check_names(f"term of {tier.name}", [term], design.terms)
         check_number(f"{names.effect}[{term}]", size)
         index = design.terms.index(term)
         change[:, index] = size - samples[names.effect][:, index]

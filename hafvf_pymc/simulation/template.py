@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc._util.labels import as_label
 from hafvf_pymc.core.features import checked_name, feature_columns
 from hafvf_pymc.core.trials import Trials
@@ -74,8 +74,7 @@ def _shown(task: Task, frame: pd.DataFrame, offered: np.ndarray) -> dict[str, An
     """The fields of `Trials` for the task's cue and features."""
     fields: dict[str, Any] = {}
     if task.cue is not None:
-        if task.cue not in frame:
-            raise unknown("column of cues", task.cue, frame.columns)
+        check_names("column of cues", [task.cue], frame.columns)
         fields["cue"], labels = pd.factorize(frame[task.cue], sort=True)
         if (blank := fields["cue"] < 0).any():
             raise InputError(f"Trial {frame['trial'][blank.argmax()]} has no cue. Fill it in.")

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names, unknown
 from hafvf_pymc.tasks.bandits import Restless, Reversal, TwoStep
 from hafvf_pymc.tasks.base import Task
 from hafvf_pymc.tasks.cued import Cued
@@ -49,7 +49,5 @@ def named(name: str, **options: Any) -> Task:
     if key not in _BY_NAME:
         raise unknown("task", name, NAMES)
     known = [field.name for field in fields(_BY_NAME[key])]
-    for option in options:
-        if option not in known:
-            raise unknown(f"option of the {key} task", option, known)
+    check_names(f"option of the {key} task", options, known)
     return _BY_NAME[key](**options)

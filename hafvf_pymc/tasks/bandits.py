@@ -7,13 +7,11 @@ from string import ascii_uppercase
 import numpy as np
 
 from hafvf_pymc._util.arguments import check_choice, check_count, check_number
-from hafvf_pymc.core.trials import Trials
-from hafvf_pymc.errors import InputError
-from hafvf_pymc.tasks.base import Columns, Task, best_at_rows, pay_binary, reflect, settle_range
+from hafvf_pymc.tasks.base import Columns, Task, WithBest, pay_binary, reflect, settle_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reversal(Task):
+class Reversal(WithBest):
     """One option is the best, until another takes its place without notice.
 
     Parameters
@@ -52,13 +50,9 @@ class Reversal(Task):
 
     def __post_init__(self) -> None:
         _check_bandit(self.options, self.feedback)
-        settle_range(self, "outcomes")
-        for name in ("high", "low"):
-            check_number(name, getattr(self, name), *((0, 1) if self.sd is None else ()))
+        self._check_levels()
         if self.sd is not None:
             check_number("sd", self.sd, 0)
-        if self.low >= self.high:
-            raise InputError(f"low is {self.low:g}. Give less than high, which is {self.high:g}.")
         blocks = self.blocks if np.iterable(self.blocks) and len(self.blocks) else [self.blocks]
         lengths = tuple(check_count("A block's length", each) for each in blocks)
         object.__setattr__(self, "blocks", lengths)
@@ -97,15 +91,6 @@ class Reversal(Task):
     @property
     def _levels(self) -> tuple[float, float] | None:
         return self.outcomes if self.sd is None else None
-
-    def _means(self, best: np.ndarray) -> np.ndarray:
-        level = np.where(best[..., None] == np.arange(self.options), self.high, self.low)
-        return self.outcomes[0] + level * np.ptp(self.outcomes) if self.sd is None else level
-
-    def at_rows(
-        self, trials: Trials, labels: list[str], rng: np.random.Generator
-    ) -> tuple[np.ndarray, Columns]:
-        return self._means(best_at_rows(self, trials, self.best, labels)), {}
 
 
 @dataclass(frozen=True, kw_only=True)

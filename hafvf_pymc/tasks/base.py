@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hafvf_pymc._util.arguments import check_number
 from hafvf_pymc._util.labels import as_label, listed
 from hafvf_pymc.core.trials import Trials
+from hafvf_pymc.core.trials.record import paying_options
 from hafvf_pymc.errors import InputError
 
 type Columns = dict[str, np.ndarray]
@@ -88,9 +90,7 @@ class Task:
         The expected payoffs come from the table's `mean_<option>` columns, or `mean` for estimates.
         Without them, each episode, and each cue in it, gets a new course of the task.
         """
-        paying = np.arange(len(trials.options))
-        if trials.option_state is not None:
-            paying = paying[trials.option_state >= 0]
+        paying = paying_options(trials)
         if len(paying) != len(self.labels):
             raise InputError(
                 f"The task has {len(self.labels)} options that pay, but the trials have "
@@ -134,23 +134,45 @@ def mean_columns(labels: Any) -> list[str]:
     return ["mean"] if len(labels) == 1 else [f"mean_{label}" for label in labels]
 
 
-def best_at_rows(task: Task, trials: Trials, column: str, labels: list[str]) -> np.ndarray:
-    """The index of the option that the column names in each row."""
-    if column not in trials.table:
-        raise InputError(
-            f"The trials have no column {column!r}. Name the one that holds each trial's best "
-            f"option, as in {type(task).__name__}(best=...); there are {listed(trials.table, 30)}."
-        )
-    codes, named = trials.table[column].factorize(use_na_sentinel=False)
-    index = {as_label(label): i for i, label in enumerate(labels)}
-    best = np.array([index.get(as_label(each), -1) for each in named])[codes]
-    if (best < 0).any():
-        row = best.argmin()
-        raise InputError(
-            f"Column {column!r} is {named[codes[row]]} in data row "
-            f"{trials.table.index[row] + 1}. It must name one of the options {listed(labels)}."
-        )
-    return best
+class WithBest(Task):
+    """One of the options is `high` and the others are `low`. The column `best` says which."""
+
+    options: int
+    high: float
+    low: float
+    outcomes: tuple[float, float]
+    best: str
+
+    def at_rows(
+        self, trials: Trials, labels: list[str], rng: np.random.Generator
+    ) -> tuple[np.ndarray, Columns]:
+        if self.best not in trials.table:
+            raise InputError(
+                f"The trials have no column {self.best!r}. Name the one that holds each trial's "
+                f"best option, as in {type(self).__name__}(best=...); there are "
+                f"{listed(trials.table, 30)}."
+            )
+        codes, named = trials.table[self.best].factorize(use_na_sentinel=False)
+        index = {as_label(label): i for i, label in enumerate(labels)}
+        best = np.array([index.get(as_label(each), -1) for each in named])[codes]
+        if (best < 0).any():
+            row = best.argmin()
+            raise InputError(
+                f"Column {self.best!r} is {named[codes[row]]} in data row "
+                f"{trials.table.index[row] + 1}. It must name one of the options {listed(labels)}."
+            )
+        return self._means(best), {}
+
+    def _check_levels(self) -> None:
+        settle_range(self, "outcomes")
+        for name in ("high", "low"):
+            check_number(name, getattr(self, name), *((0, 1) if self._levels else ()))
+        if self.low >= self.high:
+            raise InputError(f"low is {self.low:g}. Give less than high, which is {self.high:g}.")
+
+    def _means(self, best: np.ndarray) -> np.ndarray:
+        level = np.where(best[..., None] == np.arange(self.options), self.high, self.low)
+        return self.outcomes[0] + level * np.ptp(self.outcomes) if self._levels else level
 
 
 def numbers(table: pd.DataFrame, columns: list[str], needed: Any = True) -> np.ndarray:

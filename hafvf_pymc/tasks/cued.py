@@ -5,14 +5,12 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from hafvf_pymc._util.arguments import check_choice, check_count, check_number
-from hafvf_pymc.core.trials import Trials
-from hafvf_pymc.errors import InputError
-from hafvf_pymc.tasks.base import Columns, Task, best_at_rows, pay_binary, settle_range
+from hafvf_pymc._util.arguments import check_choice, check_count
+from hafvf_pymc.tasks.base import Columns, WithBest, pay_binary
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cued(Task):
+class Cued(WithBest):
     """Each cue has one best option. Cues are interleaved, and each block has new ones.
 
     The table has the columns `cue`, `block`, `set_size` and `reset`.
@@ -59,11 +57,7 @@ class Cued(Task):
         check_count("repeats", self.repeats, 2)
         check_choice("setting of go_no_go", self.go_no_go, (True, False))
         check_count("options", self.options, 2, 2 if self.go_no_go else len(ascii_uppercase))
-        settle_range(self, "outcomes")
-        for name in ("high", "low"):
-            check_number(name, getattr(self, name), 0, 1)
-        if self.low >= self.high:
-            raise InputError(f"low is {self.low:g}. Give less than high, which is {self.high:g}.")
+        self._check_levels()
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -102,15 +96,6 @@ class Cued(Task):
     def pay(self, means: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
         return pay_binary(means, self.outcomes, rng)
 
-    def at_rows(
-        self, trials: Trials, labels: list[str], rng: np.random.Generator
-    ) -> tuple[np.ndarray, Columns]:
-        return self._means(best_at_rows(self, trials, self.best, labels)), {}
-
     @property
     def _levels(self) -> tuple[float, float]:
         return self.outcomes
-
-    def _means(self, best: np.ndarray) -> np.ndarray:
-        chance = np.where(best[..., None] == np.arange(self.options), self.high, self.low)
-        return self.outcomes[0] + chance * np.ptp(self.outcomes)

@@ -88,6 +88,12 @@ class TrialRecord:
         return np.flatnonzero(self.step == 0)
 
 
+def paying_options(trials: TrialRecord) -> np.ndarray:
+    """The indices of the options that have outcomes: all, or those of a second stage."""
+    homes = trials.option_state
+    return np.arange(len(trials.options)) if homes is None else np.flatnonzero(homes >= 0)
+
+
 def at_rows(trials: TrialRecord, rows: np.ndarray) -> dict[str, np.ndarray]:
     """Every array that has an entry for each row, at these rows."""
     arrays = {name: getattr(trials, name) for name, dims in DIMS.items() if dims[0] == "row"}

@@ -14,7 +14,7 @@ from pytensor.graph import vectorize_graph
 
 from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.inference.guided.group import Group
-from hafvf_pymc.model.graph import build_pymc_model
+from hafvf_pymc.model.graph import as_posterior, build_pymc_model
 from hafvf_pymc.model.names import CORRELATION_RAW
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.model.tier import Tier
@@ -127,19 +127,8 @@ class Columns:
         inputs = {rv: pt.tensor(shape=(None, *rv.type.shape)) for rv in free}
         named = [*free, *built.deterministics]
         expand = pytensor.function([*inputs.values()], vectorize_graph(named, inputs), mode=EAGER)
-        samples = xr.Dataset(
-            {
-                each.name: (("sample", *dims.get(each.name, ())), array)
-                for each, array in zip(named, expand(*free.values()), strict=True)
-            }
-        )
-        samples = self._model.hierarchy.uncentre(samples)
-        variables = {
-            name: (("chain", "draw", *x.dims[1:]), x.data.reshape(chains, draws, *x.shape[1:]))
-            for name, x in samples.items()
-        }
-        coords = {dim: list(self._model.coords[str(dim)]) for dim in set(samples.dims) - {"sample"}}
-        return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **coords})
+        named_dims = {each.name: dims.get(each.name, ()) for each in named}
+        return as_posterior(self._model, named_dims, expand(*free.values()), chains, draws)
 
     def _by_session(self, tier: Tier) -> _Own:
         def repeated(label: str) -> list[int]:

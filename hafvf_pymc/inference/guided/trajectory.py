@@ -35,23 +35,16 @@ def _assign(target: np.ndarray, source: np.ndarray) -> None:
 
 
 @compiled
-def _kick(point: _Point, mobility: np.ndarray, stretch: np.ndarray, step: float) -> None:
-    start, momentum, gradient = len(mobility), point.momentum, point.gradient
+def _push(
+    target: np.ndarray, rate: np.ndarray, mobility: np.ndarray, stretch: np.ndarray, step: float
+) -> None:
+    """A kick of the momentum, or a drift of the position."""
+    start = len(mobility)
     for i in range(start):
-        momentum[i] += step * mobility[i] * gradient[i]
+        target[i] += step * mobility[i] * rate[i]
     for j in range(len(stretch)):
         for k in range(len(stretch)):
-            momentum[start + k] += step * stretch[j, k] * gradient[start + j]
-
-
-@compiled
-def _drift(point: _Point, mobility: np.ndarray, stretch: np.ndarray, step: float) -> None:
-    start, momentum, position = len(mobility), point.momentum, point.position
-    for i in range(start):
-        position[i] += step * mobility[i] * momentum[i]
-    for j in range(len(stretch)):
-        for k in range(len(stretch)):
-            position[start + j] += step * stretch[j, k] * momentum[start + k]
+            target[start + j] += step * stretch[j, k] * rate[start + k]
 
 
 @compiled
@@ -123,10 +116,10 @@ def transition(
         end, signed = (right, step) if rng.random() < 0.5 else (left, -step)
         new_weight = -np.inf
         for leaf in range(1 << depth):
-            _kick(end, mobility, stretch, signed / 2)
-            _drift(end, mobility, stretch, signed)
+            _push(end.momentum, end.gradient, mobility, stretch.T, signed / 2)
+            _push(end.position, end.momentum, mobility, stretch, signed)
             logp = log_density(packed, end.position, subjects, False, end.gradient, memory)
-            _kick(end, mobility, stretch, signed / 2)
+            _push(end.momentum, end.gradient, mobility, stretch.T, signed / 2)
             gain, steps = first_energy - _kinetic(end.momentum) + logp, steps + 1
             if not abs(gain) < _DIVERGENT:
                 diverged = ended = True

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import Variable
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc._util.eager import Eager
 from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.errors import FitWarning, InputError
@@ -219,9 +219,7 @@ def _single_values(learner: FilterSteps, parameters: Mapping[str, Any]) -> dict[
     """The checked parameters, with each pair split in two."""
     names = (*_THETA0, *_UPPER[learner.levels])
     given = {"psi0": (5.0, 1.0), **parameters} if learner.levels == 3 else parameters
-    for name in given:
-        if name not in names:
-            raise unknown(f"parameter of the filter with levels={learner.levels},", name, names)
+    check_names(f"parameter of the filter with levels={learner.levels},", given, names)
     if missing := [name for name in names if name not in given]:
         raise InputError(f"The filter also needs a value for {', '.join(missing)}.")
     values = {name: _checked(name, given[name]) for name in names if name not in _PAIRS}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc.core.formulas.factors import is_text
 from hafvf_pymc.core.strays import cells, strays
 from hafvf_pymc.errors import InputError
@@ -28,8 +28,7 @@ class Covariates:
 
     def column(self, name: str) -> pd.Series:
         """Its values, indexed from 0."""
-        if name not in self.frame:
-            raise unknown("column", name, self.frame.columns)
+        check_names("column", [name], self.frame.columns)
         values, self.read[name] = self.frame[name], None
         if (missing := values.isna()).any():
             raise InputError(

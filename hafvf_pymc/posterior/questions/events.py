@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import check_choice, check_number, unknown
-from hafvf_pymc._util.files import atomic_write, check_writable
+from hafvf_pymc._util.arguments import check_choice, check_names, check_number
+from hafvf_pymc._util.files import check_writable, write_text
 from hafvf_pymc._util.labels import as_label
 from hafvf_pymc._version import __version__
 from hafvf_pymc.core.places import place, trial_numbers
@@ -34,8 +34,7 @@ def events(
     files = {Path(folder, name): text for name, text in event_files(fit, **options).items()}
     paths = [check_writable(path, overwrite) for path in files]
     for path, text in zip(paths, files.values(), strict=True):
-        with atomic_write(path, overwrite) as partial:
-            partial.write_text(text, encoding="utf-8", newline="\n")
+        write_text(text, path, overwrite)
     return [path for path in paths if path.suffix == ".tsv"]
 
 
@@ -117,9 +116,7 @@ def _texts(
 def _by_event(given: Any, onsets: Mapping[str, str], default: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         return dict.fromkeys(onsets, given)
-    for event in given:
-        if event not in onsets:
-            raise unknown("event", event, onsets)
+    check_names("event", given, onsets)
     return {event: given.get(event, default) for event in onsets}
 
 
@@ -195,6 +192,5 @@ def _modulator(signals: pd.DataFrame, frame: pd.DataFrame, name: str) -> pd.Seri
         for key, values in table.items()
         if pd.api.types.is_numeric_dtype(values) and not str(key).endswith(("_lower", "_upper"))
     }
-    if name not in known:
-        raise unknown("modulator", name, known)
+    check_names("modulator", [name], known)
     return pd.Series(known[name].to_numpy(float, na_value=np.nan))

@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import optimize, stats
 from scipy.special import softmax
 
-from hafvf_pymc._util.arguments import unknown
+from hafvf_pymc._util.arguments import check_names
 from hafvf_pymc._util.chunks import chunks
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.priors import Settled
@@ -144,8 +144,7 @@ def _find(model: ModelSpec, name: str) -> tuple[Tier, int | None]:
         for index, term in enumerate(tier.design.within_terms if tier.design else ()):
             if index < tier.n_random:
                 known[f"{tier.names.slope}[{term}]"] = tier, index
-    if name not in known:
-        raise unknown("parameter", name, known)
+    check_names("parameter", [name], known)
     parameter = known[name][0].parameter
     if not differs_between_subjects(parameter):
         raise InputError(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hafvf_pymc._util.arguments import check_probability, unknown
+from hafvf_pymc._util.arguments import check_names, check_probability, unknown
 from hafvf_pymc._util.threads import ignoring
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.graph import draw_prior
@@ -70,8 +70,7 @@ def questions(results: Results) -> dict[str, Question]:
         raise InputError(f"results is {results!r}. Write it as a table, under [results].")
     found: dict[str, Question] = {}
     for kind, given in results.items():
-        if kind not in _KEYS:
-            raise unknown("key of [results]", kind, _KEYS)
+        check_names("key of [results]", [kind], _KEYS)
         if kind == "events":
             _check_options(kind, given, event_files)
         for options in _several(given) if kind in _TABLES else ():

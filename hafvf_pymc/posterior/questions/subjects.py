@@ -15,8 +15,9 @@ def subject_columns(trials: Trials, names: list[str]) -> pd.DataFrame:
     for name in names:
         if varies_within_subjects(column_of(trials.table, name), trials.subject):
             raise InputError(
-                f"Column {name!r} changes within subjects. Name one with a value for each subject, "
-                "or put it in the parameter's formula."
+                f"Column {name!r} changes within subjects. Name one with a value for each subject. "
+                "To compare its levels, put it in the parameter's formula, and use fit.contrast "
+                "or plots.effects."
             )
     index = pd.Index(trials.subjects, name="subject")
     if not names:

@@ -41,7 +41,7 @@ def doubt_rows(
     pattern = None if declared else _pattern(missed, who)
 
     found = []
-    skipped = {c for role in ("choice", "outcome", "rt") for c in roles.columns.get(role, ())}
+    skipped = roles.used("choice", "outcome", "rt")
     skipped |= {table.require(name, "where") for name in settled}
     for column, cells in table.cells.items():
         if column in skipped or cells.head(_SAMPLE).astype(str).nunique() > _SAMPLE / 4:
@@ -75,7 +75,7 @@ def doubt_selection(table: Table, roles: Roles, selected_by: Iterable[str]) -> N
     """Warn if `where` picks rows by the answer, and so skips trials that have none."""
     if table.whole is None or table.positions is None:
         return
-    answers = {c for role in ("choice", "outcome", "rt") for c in roles.columns.get(role, ())}
+    answers = roles.used("choice", "outcome", "rt")
     who = pd.factorize(subject_ids(table, roles.columns.get("subject", ())))[0]
     steps = pd.Series(table.positions).groupby(who).diff()
     usual = steps.mode().min()

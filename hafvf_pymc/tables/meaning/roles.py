@@ -44,8 +44,9 @@ class Roles:
     def one(self, role: str) -> str | None:
         return self.columns[role][0] if role in self.columns else None
 
-    def used(self) -> set[str]:
-        return {column for columns in self.columns.values() for column in columns}
+    def used(self, *roles: str) -> set[str]:
+        """The columns of these roles, or else of all."""
+        return {column for role in roles or self.columns for column in self.columns.get(role, ())}
 
     def is_open(self, role: str) -> bool:
         """Whether the user has left this role to be detected."""

@@ -105,7 +105,7 @@ def read_features(
                 f"The feature {name!r} has no column for the option "
                 f"{listed(np.array(choices.options)[lacking])}. Give one, if only of zeros."
             )
-    responses = {c for role in ("choice", "outcome", "rt") for c in roles.columns.get(role, ())}
+    responses = roles.used("choice", "outcome", "rt")
     if late := [column for column in dict.fromkeys(used) if column in responses]:
         table.doubts.append(
             f"A feature is known before the response, but {listed(late)} also holds the response "
