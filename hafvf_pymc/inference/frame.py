@@ -14,7 +14,7 @@ import numpy as np
 
 from hafvf_pymc.inference.density import Density
 from hafvf_pymc.inference.guided.correlation import pull_back, scaled_precision
-from hafvf_pymc.inference.guided.packing import entry_point
+from hafvf_pymc.inference.guided.entry import entry_point
 from hafvf_pymc.inference.normal_fit import fit_normal, of_eigenvalues
 from hafvf_pymc.model.names import CORRELATION_RAW
 

@@ -13,7 +13,7 @@ from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
 from hafvf_pymc.inference.guided.sampler import Sampler
 from hafvf_pymc.inference.guided.shifts import Shifts
-from hafvf_pymc.inference.guided.surrogate import predict
+from hafvf_pymc.inference.guided.surrogate import Shape, predict, train
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
 from hafvf_pymc.inference.guided.trajectory import transition
 from hafvf_pymc.posterior.summary import convergence
@@ -222,7 +222,8 @@ def test_calibration_with_surrogates_of_other_data(tuned):
     moves.particles, moves.repeats, moves.rough = 2, 2, (0, 1, 2, 3, 4)
     moves.mobilities[3] = 0.0
     lines = rng.normal(0, 0.1, (2, len(moves.group.centre)))
-    moves.shifts = Shifts(lines, np.einsum("sck,lk->lsc", moves.group.design, lines), np.ones(2), 0)
+    along = np.einsum("sck,lk->lsc", moves.group.design, lines)
+    moves.shifts = Shifts(lines, along, np.ones(2), 0, trust=0.5)
 
     def summary(chain):
         ranks = ranks_in_prior(moves.group, chain) - 0.5
@@ -240,6 +241,51 @@ def test_calibration_with_surrogates_of_other_data(tuned):
     assert abs(stats.ttest_1samp(drift, 0).statistic).max() < 4
     for ranks in np.array(after).T[:25]:
         assert stats.kstest(ranks + 0.5, "uniform").pvalue > 1e-4
+
+
+def test_screened_shifts_keep_the_posterior_though_the_surrogates_are_wrong(tuned):
+    """Along one line, against quadrature."""
+    moves, seen = tuned.moves, np.full((5, 3), 1.5)
+    group, start = moves.group, tuned.chains[0]
+    line = 0.5 * np.eye(len(group.centre))[1]
+    shifts, calls = Shifts(line[None], (group.design @ line)[None], np.ones(1), 0), []
+
+    def likelihood(values, only=()):
+        calls.append(None)
+        return thresholded(values, seen)[:, None]
+
+    chain = Chain(start.common, start.values, thresholded(start.values, seen), start.rng)
+    chain.shortfall = chain.log_likelihood - moves.surrogate(chain.common, chain.values, chain.rng)
+    draws = []
+    for _ in range(8000):
+        place = shifts.propose(0, (chain.common, chain.values), chain.rng)
+        chain._shift(moves, likelihood, place, 0.5)
+        draws.append(chain.common[1])
+    steps = np.linspace(-20, 20, 2001)
+    places = [(start.common + t * line, start.values + t * shifts.values[0]) for t in steps]
+    weights = special.softmax(
+        [group.log_prior(c, v) + thresholded(v, seen).sum() for c, v in places]
+    )
+    grid = start.common[1] + 0.5 * steps
+    sd = np.sqrt(weights @ (grid - weights @ grid) ** 2)
+    assert np.mean(draws) == pytest.approx(weights @ grid, abs=0.15 * sd)
+    assert np.std(draws) == pytest.approx(sd, rel=0.1)
+    assert len(calls) < 0.85 * len(draws)
+
+
+def test_a_surrogate_learns_a_bent_ridge_and_its_slopes():
+    def ridge(x):
+        return -0.5 * (x[:, 0] ** 2 + 4 * (x[:, 1] - np.tanh(2 * x[:, 0])) ** 2 + x[:, 2] ** 2)
+
+    rng, shape = np.random.default_rng(0), Shape.for_columns(3)
+    points = rng.normal(size=(1200, 3)) * [1, 0.5, 1]
+    points[:, 1] += np.tanh(2 * points[:, 0])
+    seen, fresh = points[:1000], points[1000:]
+    weights = train(shape, None, seen, ridge(seen), -3.0, goal=0.01, steps=25, rng=rng)
+    values, slopes = predict(shape, weights, fresh)
+    assert np.median(abs(values - ridge(fresh))) < 0.05
+    moved = [predict(shape, weights, fresh + 1e-6 * step)[0] for step in np.eye(3)]
+    assert_allclose(slopes, (moved - values).T / 1e-6, atol=1e-3)
 
 
 def test_small_steps_conserve_the_energy(tuned):

@@ -54,10 +54,6 @@ class Moves:
         return pack(self.group, self.weights, self.normal, self.mixture, self.tilt)
 
     @cached_property
-    def is_tied(self) -> np.ndarray:
-        return self.group.is_tied
-
-    @cached_property
     def _mean_variances(self) -> np.ndarray:
         """Of a subject's prior mean in each own column, as NUTS assumes with one pinned."""
         design = self.group.design[:, : self.group.n_own]
@@ -125,7 +121,7 @@ class Chain:
                 due = np.floor(shifts.rates + self.rng.random(len(shifts.rates))).astype(int)
                 for line in self.rng.permutation(np.repeat(np.arange(len(due)), due)):
                     place = shifts.propose(line, (self.common, self.values), self.rng)
-                    self._shift(moves, likelihood, place)
+                    self._shift(moves, likelihood, place, shifts.trust)
         if moves.scouting is not None:
             self._scout(moves, likelihood)
         self.iteration += 1
@@ -157,12 +153,17 @@ class Chain:
         values[:, moves.group.n_own :] += self.rng.normal(0, moves.scouting)
         self._evaluate(likelihood, values, self.log_likelihood)
 
-    def _shift(self, moves: Moves, likelihood: LogLikelihood, place: Place) -> None:
+    def _shift(self, moves: Moves, likelihood: LogLikelihood, place: Place, trust: float) -> None:
+        """Delayed acceptance (Christen & Fox 2005): the surrogates refuse some at no cost."""
+        assert self.shortfall is not None
         (common, values), log_prior = place, moves.group.log_prior
         surrogate = moves.surrogate(common, values, self.rng)
-        found = self._evaluate(likelihood, values, surrogate)
         ratio = log_prior(common, values) - log_prior(self.common, self.values)
-        if ratio + (found - self.log_likelihood).sum() > -self.rng.exponential():
+        expected = trust * (ratio + (surrogate - self.log_likelihood + self.shortfall).sum())
+        if expected < -self.rng.exponential():
+            return
+        found = self._evaluate(likelihood, values, surrogate)
+        if ratio + (found - self.log_likelihood).sum() - expected > -self.rng.exponential():
             self.common, self.values = common, values
             self.log_likelihood, self.shortfall = found, found - surrogate
 
@@ -200,8 +201,9 @@ class Chain:
         present = np.column_stack([self.values, self.log_likelihood, self.shortfall])
         kept = np.array([present, *(particle(common, hub) for _ in range(moves.particles - 1))])
         # A sequence that reads the same backwards is reversible too.
+        steps = _STEPS_BETWEEN * min(moves.particles, 2)
         for repeat in range(moves.repeats):
-            hub = walk(common, hub, plan_steps(_STEPS_BETWEEN, rng)) if repeat else hub
+            hub = walk(common, hub, plan_steps(steps, rng)) if repeat else hub
             common, hub, _, statistics, *_ = moves.trajectory(common, hub, pinned, rng)
         new = np.array([particle(common, hub) for _ in range(moves.particles)])
         weights, new_weights = log_weights(kept, caps), log_weights(new, moves.caps_at(common))
@@ -232,6 +234,6 @@ class Chain:
         self.log_likelihood = np.where(accepted, found, self.log_likelihood)
         self.shortfall = np.where(accepted, found - surrogate, self.shortfall)
         self.common = redraw_group(
-            packed, moves.group.design, moves.is_tied, self.common, self.values, rng
+            packed, moves.group.design, moves.group.is_tied, self.common, self.values, rng
         )
         return float(accepted.mean())

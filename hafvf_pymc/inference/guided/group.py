@@ -5,10 +5,12 @@ subject's own. The others are tied: they follow from the common values, as a sha
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hafvf_pymc.inference.guided.correlation import scaled_precision
+from hafvf_pymc.inference.guided.entry import entry_point
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,16 @@ class Group:
     def n_own(self) -> int:
         return len(self.spread)
 
-    @property
+    @cached_property
     def is_spread(self) -> np.ndarray:
         """For each common value, whether it is a ln sd."""
         return np.asarray(self.spread.any(axis=0))
 
-    @property
+    @cached_property
     def is_correlation(self) -> np.ndarray:
         return np.isin(np.arange(len(self.centre)), self.pairs)
 
-    @property
+    @cached_property
     def is_tied(self) -> np.ndarray:
         """For each common value, whether it reaches the likelihood directly."""
         return np.asarray(self.design[:, self.n_own :].any(axis=(0, 1)))
@@ -60,17 +62,16 @@ class Group:
     def precision(self, common: np.ndarray) -> np.ndarray:
         """The inverse covariance matrix of a subject's own values."""
         log_sd = self.spread @ common + self.spread_offset
-        return scaled_precision(self.pairs, common, log_sd)[0]
+        return _precision(self.pairs, common, log_sd)[0]
 
     def log_prior(self, common: np.ndarray, values: np.ndarray) -> float:
         """Up to a constant."""
         gaps, distance = (values - self.means(common))[:, : self.n_own], common - self.centre
         log_sd = self.spread @ common + self.spread_offset
-        precision, volume = scaled_precision(self.pairs, common, log_sd)
-        of_common = np.select(
-            [self.is_spread, self.is_correlation],
-            [2 * distance - np.exp(2 * distance), -np.log(np.cosh(common)) / self.width**2],
-            -0.5 * (distance / self.width) ** 2,
+        precision, volume = _precision(self.pairs, common, log_sd)
+        of_common = np.where(self.is_correlation, np.log(np.cosh(common)), 0.5 * distance**2)
+        of_common = np.where(
+            self.is_spread, 2 * distance - np.exp(2 * distance), -of_common / self.width**2
         )
         return float(of_common.sum() - 0.5 * (gaps @ precision * gaps).sum() - len(gaps) * volume)
 
@@ -89,3 +90,10 @@ class Group:
         normal = design.T @ design + np.diag(self.width**-2)
         common = self.centre + np.linalg.solve(normal, design.T @ gaps)
         return common, np.hstack([values[:, : self.n_own], self.means(common)[:, self.n_own :]])
+
+
+@entry_point
+def _precision(
+    pairs: np.ndarray, common: np.ndarray, log_sd: np.ndarray
+) -> tuple[np.ndarray, float]:
+    return scaled_precision(pairs, common, log_sd)

@@ -15,12 +15,12 @@ from hafvf_pymc.inference.guided.energy import (
     standardise,
     workspace,
 )
+from hafvf_pymc.inference.guided.entry import entry_point
 from hafvf_pymc.inference.guided.mixture import COMPONENTS
 from hafvf_pymc.inference.guided.packing import (
     Packed,
     Rows,
     aligned,
-    entry_point,
     from_lanes,
     to_lanes,
 )

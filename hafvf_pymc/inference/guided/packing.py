@@ -1,7 +1,6 @@
 """What the compiled moves read, with the subjects laid out in SIMD lanes."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -10,7 +9,6 @@ from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.parts import joined_shape
 from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.inference.guided.tilt import Tilt
-from hafvf_pymc.simd.driver import source_digest
 from hafvf_pymc.simd.lanes import WIDTH, compiled
 
 
@@ -105,10 +103,3 @@ def from_lanes(memory: np.ndarray, count: int, columns: int) -> np.ndarray:
         for j in range(columns):
             result[i, j] = memory[(i // WIDTH * columns + j) * WIDTH + i % WIDTH]
     return result
-
-
-def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use, release the GIL, and keep the machine code on disk."""
-    # Numba names the cache after the function, and notices changes to that one file only.
-    function.__qualname__ += f"_{source_digest(__file__)}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)

@@ -32,9 +32,11 @@ MOST_DRAWS = 2000
 MOST_THINNING = 16
 _FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
 _ROUND_OF_CLIMBS, _CLIMBS = 3, 0.06  # they come before that round; of each chain, times `tune`
+_ROUND_OF_SCREENS = 3  # from which on the surrogates are good enough to screen shifts
 _MOST_TUNING = 20  # times `tune`
 _EXAMPLES_PER_WEIGHT = 16
-_MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more
+_MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more or it has particles
+_PARTICLE_COST, _WALK_COST = 600, 60  # in leapfrogs; the walks are those between trajectories
 _CHEAP_LEAPFROGS, _OFTEN_ACCEPTED = 50, 0.6  # so many cost little beside the rest of an iteration
 _BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
 _STRETCH = 200  # iterations between two harvests of examples
@@ -152,7 +154,7 @@ class Sampler:
             return [Search(i, group, it, self.rngs[i]) for i, it in enumerate(self.explorations)]
         if self.phase in ("learning", "mending"):
             assert self.examples is not None
-            steps = min(10 + self.look // 20, 40)
+            steps = min(10 + self.look // 40, 25)
             return [
                 Lesson(i, group, self.weights[i], self.examples.of(i), steps, self.seed)
                 for i in self.untrained
@@ -287,8 +289,10 @@ class Sampler:
         assert self.landmarks is not None
         moves = self._tune_moves(target)
         if self.speeds is not None:
+            draws, rng = self._later_draws[:3], self.rngs[-1]
+            screened = self.round >= _ROUND_OF_SCREENS
             moves.shifts = Shifts.tuned(
-                target.group, self._later_draws[:3], self.speeds, target.likelihood, self.rngs[-1]
+                target.group, draws, self.speeds, target.likelihood, rng, screened=screened
             )
         for chain in self.chains:
             chain.iteration = 0
@@ -372,8 +376,11 @@ class Sampler:
             wanted = self.repeats * self._autocorrelation * means["accepted"] / 2
             if means["accepted"] > _OFTEN_ACCEPTED:
                 wanted = max(wanted, _CHEAP_LEAPFROGS / means["n_steps"])
-            leapfrogs = _MOST_LEAPFROGS * max(self.particles - 2, 1)
-            self.repeats = max(round(min(wanted, leapfrogs / means["n_steps"])), 1)
+            affordable = max(
+                _MOST_LEAPFROGS / means["n_steps"],
+                _PARTICLE_COST * (self.particles - 1) / (means["n_steps"] + _WALK_COST),
+            )
+            self.repeats = max(round(min(wanted, affordable)), 1)
         self.round, self.tuned = self.round + 1, self.tuned + self.look
         self.final = self.round >= len(_FIRST_ROUNDS) and self.tuned >= _MOST_TUNING * self.tune
         self._start_learning(history)

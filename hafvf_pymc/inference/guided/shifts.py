@@ -1,4 +1,4 @@
-"""Steps of the group and all its subjects along one line, judged by the likelihood alone.
+"""Steps of the group and all its subjects along one line, mainly judged by the likelihood.
 
 Along a ridge, such as that of α0 with β0, a shift hardly changes the likelihood, however rough
 that is in other directions. So it passes where NUTS, which moves in all of them, is refused.
@@ -15,6 +15,7 @@ from hafvf_pymc.inference.guided.group import Group
 type Place = tuple[np.ndarray, np.ndarray]  # the common values, and the subjects'
 
 _CANDIDATES, _TRIALS, _ACCEPTED = 5, 40, 0.3
+_TRUST, _PASSED = 0.5, 0.55  # about that share of the steps passes such a screen
 _FAST_ENOUGH = 0.2  # effective draws an iteration
 _ITERATION_COST, _MOST_SHIFTS, _RATE_STEP = 12.0, 4.0, 0.25  # in evaluations of the likelihood
 # Effective draws for a squared jump of one variance. A random walk's 1/4 is not reached, as the
@@ -28,6 +29,7 @@ class Shifts:
     values: np.ndarray  # (line, subject, column)
     rates: np.ndarray  # (line,): steps an iteration
     gained: np.ndarray  # (common,): the effective draws an iteration that they should add
+    trust: float = 0.0  # the power of the surrogates that screens them
 
     def propose(self, line: int, place: Place, rng: np.random.Generator) -> Place:
         size = rng.choice((-1, 1)) * rng.uniform(0.6, 1.4)
@@ -41,6 +43,8 @@ class Shifts:
         speeds: np.ndarray,
         likelihood: Callable[[np.ndarray], np.ndarray],
         rng: np.random.Generator,
+        *,
+        screened: bool,
     ) -> Self:
         """From draws of the common values, the subjects' and the log-likelihood, and from each
         common value's effective draws an iteration without shifts."""
@@ -73,7 +77,8 @@ class Shifts:
             factor = np.exp(6 * (chance - _ACCEPTED) / (trial + 4))
             shifts.common[line] *= factor
             shifts.values[line] *= factor
-        shifts.rates = _best_rates(speeds, gains)
+        shifts.trust, cost = (_TRUST, _PASSED) if screened else (0.0, 1.0)
+        shifts.rates = _best_rates(speeds, gains / cost) / cost
         shifts.gained = shifts.rates @ gains
         return shifts
 

@@ -13,7 +13,10 @@ _DEPTH = 4.0  # nats below the chains' usual log-likelihood at which a point's w
 _FLOOR = 25.0  # nats below it, from where on a point need only be predicted to be as low
 _ORDINARY_ERROR = 0.5  # larger ones count linearly, or a few cliffs would bend all the rest
 _DECAY = 0.5  # the penalty on the weights, in mean squared errors
-_LEAST_GAIN = 0.004  # of the loss, for a step to count as progress
+_LEAST_GAIN = 0.02  # of the loss, for a curvature's steps to count as progress
+_FIRST_DAMPING = 3e-4
+_DAMPING_FACTORS = (1 / 3, 2, 8, 32, 128)  # by how often a first step had to be shortened
+_STEPS_PER_CURVATURE = 5
 
 
 class Shape(NamedTuple):
@@ -50,41 +53,51 @@ class _Pass:
     """The network on inputs (column and a row of ones, point)."""
 
     def __init__(self, shape: Shape, weights: np.ndarray, inputs: np.ndarray) -> None:
-        self._shape, self._inputs = shape, inputs
+        self._shape, self._inputs, (n, first, second) = shape, inputs, shape
         self._layers = w1, w2, w3 = shape.layers(weights.astype(inputs.dtype))
-        self._squared, first = np.split(w1 @ inputs, [shape.inputs])
-        first, self._first_slope = _activation(first)
-        self._first = np.vstack([first, inputs[-1]])
-        second, self._second_slope = _activation(w2 @ self._first)
-        self._hidden = np.vstack([second, self._first])
-        self.value = w3 @ self._hidden - 0.5 * (self._squared**2).sum(axis=0)
+        self._squared = w1[:n] @ inputs
+        self._hidden = hidden = np.empty((second + first + 1, inputs.shape[1]), inputs.dtype)
+        hidden[-1] = 1
+        self._first_shrink = _activate(np.matmul(w1[n:], inputs, out=hidden[second:-1]))
+        self._second_shrink = _activate(np.matmul(w2, hidden[second:], out=hidden[:second]))
+        self.value = w3 @ hidden - 0.5 * np.einsum("ip,ip->p", self._squared, self._squared)
 
-    def _cotangents(self) -> tuple[np.ndarray, np.ndarray]:
+    def _factors(self, scale: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each matrix of weights, the cotangents of its outputs, and its inputs."""
         (_, w2, w3), split = self._layers, self._shape.second
-        second = w3[:split, None] * self._second_slope
-        first = (w3[split:-1, None] + w2[:, :-1].T @ second) * self._first_slope
-        return np.vstack([-self._squared, first]), second
+        second = w3[:split, None] * scale
+        second *= self._second_shrink * self._second_shrink * self._second_shrink
+        first = np.vstack([w2[:, :-1], w3[split:-1]]).T @ np.vstack([second, scale])
+        first *= self._first_shrink * self._first_shrink * self._first_shrink
+        return [
+            (self._squared * -scale, self._inputs),
+            (first, self._inputs),
+            (second, self._hidden[split:]),
+            (scale[None], self._hidden),
+        ]
 
     def by_inputs(self) -> np.ndarray:
-        return self._layers[0][:, :-1].T @ self._cotangents()[0]
+        (squared, _), (first, _), *_ = self._factors(np.ones_like(self.value))
+        return self._layers[0][:, :-1].T @ np.vstack([squared, first])
 
     def by_weights(self, scale: np.ndarray) -> np.ndarray:
         """(weight, point), with each point's column times its scale."""
         result, start = np.empty((self._shape.size, len(scale)), scale.dtype), 0
-        factors = zip(
-            (*self._cotangents(), 1), (self._inputs, self._first, self._hidden), strict=True
-        )
-        for cotangent, inputs in factors:
-            for row in np.atleast_2d(cotangent * scale):
-                np.multiply(row, inputs, out=result[start : start + len(inputs)])
-                start += len(inputs)
+        for cotangent, inputs in self._factors(scale):
+            rows = result[start : (start := start + len(cotangent) * len(inputs))]
+            np.multiply(cotangent[:, None], inputs, out=rows.reshape(len(cotangent), *inputs.shape))
         return result
 
+    def pull_back(self, scale: np.ndarray) -> np.ndarray:
+        """The sum of those columns, without forming them."""
+        return np.concatenate([(each @ inputs.T).ravel() for each, inputs in self._factors(scale)])
 
-def _activation(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """x/√(1 + x²), which needs no exponential, and its slope."""
-    inverse = 1 / np.sqrt(1 + x * x)
-    return x * inverse, inverse * inverse * inverse
+
+def _activate(x: np.ndarray) -> np.ndarray:
+    """x/√(1 + x²) in place, which needs no exponential. Its slope is the result cubed."""
+    shrink = 1 / np.sqrt(1 + x * x)
+    x *= shrink
+    return shrink
 
 
 def _with_ones(points: np.ndarray) -> np.ndarray:
@@ -155,31 +168,58 @@ def _descend(
     goal: float,
     steps: int,
 ) -> np.ndarray:
-    def errors(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        error = np.where((target <= -_FLOOR) & (value < target), 0, target - value)
-        robust = (error != 0) / np.hypot(1, error / _ORDINARY_ERROR)
-        return error, relevance(np.maximum(target, value)) * robust
+    """A curvature costs as much as ten slopes, so each serves for several quasi-Newton steps."""
+
+    def errors(value: np.ndarray) -> np.ndarray:
+        return np.where((target <= -_FLOOR) & (value < target), 0, target - value)
 
     total = relevance(target).sum()
-    now, damping, stalled = _Pass(shape, weights, inputs), 1e-3 * total, 0
+    now, damping, stalled = _Pass(shape, weights, inputs), _FIRST_DAMPING * total, 0
     for _ in range(steps):
-        error, importance = errors(now.value)
+        error = errors(now.value)
+        robust = (error != 0) / np.hypot(1, error / _ORDINARY_ERROR)
+        importance = relevance(np.maximum(target, now.value)) * robust
         squares = float(importance @ error**2)
         if squares < goal**2 * total or stalled == 2:
             break
-        decay, scale = _DECAY * min(squares / total, 1.0), np.sqrt(importance)
-        jacobian, loss = now.by_weights(scale), squares + decay * weights @ weights
+        decay, jacobian = _DECAY * min(squares / total, 1.0), now.by_weights(np.sqrt(importance))
         curvature = (jacobian @ jacobian.T).astype(float)
-        slope = jacobian @ (scale * error) - decay * weights
-        for _ in range(8):
-            damped = curvature + np.diag(decay + damping + 1e-6 * curvature.diagonal())
-            _, step, failed = linalg.lapack.dposv(damped.T, slope, lower=True, overwrite_a=True)
-            tried = _Pass(shape, weights + step, inputs)
-            error = errors(tried.value)[0]
-            new = importance @ error**2 + decay * (weights + step) @ (weights + step)
-            if new < loss and not failed:
-                weights, now, damping = weights + step, tried, damping / 3
+        curvature.flat[:: shape.size + 1] += decay + damping + 1e-6 * curvature.diagonal()
+        root = linalg.lapack.dpotrf(curvature.T, lower=True, overwrite_a=True, clean=False)[0]
+        first = loss = squares + decay * weights @ weights
+        slopes: list[np.ndarray] = []
+        taken: list[np.ndarray] = []
+        for _ in range(_STEPS_PER_CURVATURE):
+            slopes.append(now.pull_back(importance * error) - decay * weights)
+            step = _quasi_newton(root, taken, slopes)
+            for factor in _DAMPING_FACTORS:  # noqa: B007 (the last one counts)
+                tried = _Pass(shape, weights + step, inputs)
+                error = errors(tried.value)
+                new = importance @ error**2 + decay * (weights + step) @ (weights + step)
+                if new < loss:
+                    break
+                step = 0.3 * step
+            if not taken:
+                damping *= factor
+            if not new < loss:
                 break
-            damping *= 4
-        stalled = 0 if new < (1 - _LEAST_GAIN) * loss else stalled + 1
+            weights, now, loss = weights + step, tried, new
+            taken.append(step)
+        stalled = 0 if loss < (1 - _LEAST_GAIN) * first else stalled + 1
     return weights
+
+
+def _quasi_newton(
+    root: np.ndarray, steps: list[np.ndarray], slopes: list[np.ndarray]
+) -> np.ndarray:
+    """The next step of L-BFGS, from a curvature's Cholesky factor and the downhill slopes."""
+    changes = zip(steps, -np.diff(slopes, axis=0), strict=True)
+    pairs = [(step, fall, step @ fall) for step, fall in changes if step @ fall > 0]
+    result, shares = slopes[-1], []
+    for step, fall, product in reversed(pairs):
+        shares.append(step @ result / product)
+        result = result - shares[-1] * fall
+    result = linalg.lapack.dpotrs(root, result, lower=True)[0]
+    for (step, fall, product), share in zip(pairs, reversed(shares), strict=True):
+        result += (share - fall @ result / product) * step
+    return result

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hafvf_pymc.inference.guided.energy import Subjects, log_density, workspace
-from hafvf_pymc.inference.guided.packing import Packed, aligned, entry_point, from_lanes, to_lanes
+from hafvf_pymc.inference.guided.entry import entry_point
+from hafvf_pymc.inference.guided.packing import Packed, aligned, from_lanes, to_lanes
 from hafvf_pymc.simd.lanes import WIDTH, compiled
 
 MOST_DOUBLINGS = 10
