@@ -90,18 +90,18 @@ class Columns:
             return lambda _: fixed
         own = self._own[tier.name]
         value, shift = np.array(own.value), np.array(own.shift)
-        covariates = None if tier.within is None else tier.within[keep].T
+        # Many observations share an owner and their covariates, and so one value.
+        within = np.empty((len(owner), 0)) if tier.within is None else tier.within[keep]
+        kinds, kind = np.unique(np.column_stack([owner, within]), axis=0, return_inverse=True)
+        owner, covariates = kinds[:, 0].astype(int), kinds[:, 1:].T
 
         def read(values: np.ndarray) -> np.ndarray:
-            link = values.take(value, axis=1).ravel()
+            link = values.take(value, axis=1).take(owner)
             if own.shift:
-                link = link + values.take(shift, axis=1).ravel()
-            if covariates is None:
-                return parameter.from_link(link).take(owner)
-            link = link[owner]
+                link += values.take(shift, axis=1).take(owner)
             for columns, covariate in zip(own.slopes, covariates, strict=True):
-                link += covariate * values[:, columns].ravel()[owner]
-            return parameter.from_link(link)
+                link += covariate * values.take(columns, axis=1).take(owner)
+            return parameter.from_link(link).take(kind)
 
         return read
 
