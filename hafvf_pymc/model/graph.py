@@ -94,7 +94,6 @@ def _holder(name: str, array: np.ndarray) -> Any:
     return pytensor.shared(array, name) if name == "obs_subject" else pm.Data(name, array)
 
 
-@exclusive()  # drawing reseeds generators that the model holds
 def as_posterior(
     model: ModelSpec, dims: Mapping[str, Any], arrays: list[np.ndarray], chains: int, draws: int
 ) -> xr.Dataset:
@@ -108,6 +107,7 @@ def as_posterior(
     return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **coords})
 
 
+@exclusive()  # drawing reseeds generators that the model holds
 def draw_prior(model: ModelSpec, count: int, random_seed: Any = None) -> xr.Dataset:
     """Draws of the parameters from their priors, along the dim `sample`."""
     built = pymc_model(model)
