@@ -13,8 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from hafvf_pymc.inference.density import Density
-from hafvf_pymc.inference.guided.correlation import pull_back, scaled_precision
+from hafvf_pymc.inference.guided.correlation import pull_back
 from hafvf_pymc.inference.guided.entry import entry_point
+from hafvf_pymc.inference.guided.group import precision_and_volume
 from hafvf_pymc.inference.normal_fit import fit_normal, of_eigenvalues
 from hafvf_pymc.model.names import CORRELATION_RAW
 
@@ -73,18 +74,14 @@ class Layout:
 
     def group(self, common: Array) -> tuple[Array, Array]:
         """The mean (subject, column) and the precision (column, column) that the group gives."""
-        return self.design @ common, _precision(self.pairs, common, self.spread @ common)
+        precision = precision_and_volume(self.pairs, common / 2, self.spread @ common)[0]
+        return self.design @ common, precision
 
     def pull_back(self, common: Array, precision: Array, gradient: Array) -> Array:
         """A gradient in the group's precision, as one in the common values."""
         product, sd = (gradient + gradient.T) @ precision, np.exp(self.spread @ common)
         by_partials = _by_partials(self.pairs, common, product * sd / sd[:, None])
         return by_partials - product.diagonal() @ self.spread
-
-
-@entry_point
-def _precision(pairs: Array, common: Array, log_sd: Array) -> Array:
-    return scaled_precision(pairs, common / 2, log_sd)[0]
 
 
 @entry_point

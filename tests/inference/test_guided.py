@@ -10,12 +10,15 @@ from small_posteriors import alone, cliff_and_modes, hierarchy, normal, sample
 
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.correlation import factors
+from hafvf_pymc.inference.guided.landscape import Landscape
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
+from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.sampler import Sampler
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape, predict, train
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
 from hafvf_pymc.inference.guided.trajectory import transition
+from hafvf_pymc.inference.guided.walks import Walks
 from hafvf_pymc.posterior.summary import convergence
 
 pytestmark = pytest.mark.xdist_group("delta")
@@ -109,6 +112,71 @@ def test_a_narrow_peak_with_nearly_all_the_mass_is_found_beside_a_wide_one():
 
     found = sample(alone(4, 1.2), likelihood, draws=50).history()
     assert (found.log_likelihood > 10).mean() > 0.99
+
+
+def test_chains_that_dispute_a_peak_search_again_for_those_subjects_alone():
+    group, rng = replace(hierarchy(20, own=3), of_learner=(0, 1)), np.random.default_rng(0)
+    peak = np.array([-1.5, 1.5, 0.0])
+
+    def likelihood(values, only=()):
+        found = normal(values, 0.0, 0.5).sum(axis=1)
+        found[13] = max(found[13], 40 - 10 * np.log1p(((values[13] - peak) ** 2).sum() / 0.02**2))
+        return np.where(np.isin(range(20), only or range(20)), found, np.nan)[:, None]
+
+    start = np.zeros((20, 3))
+    chain = Chain(group.centre, start, likelihood(start)[:, 0], rng)
+    landscape, lucky = Landscape(chain, group, likelihood), start.copy()
+    lucky[13] = peak
+    missed, hit = (Peaks(1, values=each[None], heights=[np.zeros(20)]) for each in (start, lucky))
+    assert disputed([missed, missed], landscape) == ()
+    again = Peaks(200, disputed([missed, hit], landscape))
+    assert 13 in again.only and len(again.only) < 20
+    while again.landmarks is None:
+        again.advance(chain, group, likelihood)
+    assert list(np.flatnonzero(chain.values.any(axis=1))) == [13]
+    assert_allclose(chain.values[13], peak, atol=0.1)
+    assert_allclose(chain.log_likelihood, likelihood(chain.values)[:, 0])
+
+
+def test_a_subject_with_more_cliffs_than_a_surrogate_can_follow_takes_walks():
+    def combed(x, centre):
+        return normal(x, centre + 0.3, 1.0) - 80 * (centre == 0) * (np.cos(20 * np.pi * x) + 1)
+
+    centres = np.array([0.0, 0.4, -0.3])
+    sampler = sample(hierarchy(3), lambda v: combed(v[:, 0], centres), draws=300)
+    assert sampler.moves.walks.subjects == (0,)
+    assert_as_by_quadrature(sampler.history(), combed, centres)
+
+
+def test_walks_keep_the_posterior_though_a_wrong_surrogate_screens_them(tuned):
+    """Against importance sampling, with the group held."""
+    group, rng = replace(tuned.moves.group, of_learner=(0, 1)), np.random.default_rng(0)
+    common, seen, who = group.centre + 0.3, np.full((5, 3), 1.5), [1, 4]
+    prior = np.tile(group.means(common)[0], (200_000, 1))
+    prior[:, :3] = rng.multivariate_normal(
+        prior[0, :3], np.linalg.inv(group.precision(common)), len(prior)
+    )
+    weights = tuned.moves.weights[who]
+    for each in weights:  # so steep that it screens out many steps
+        joined_shape(group).layers(each)[0][:4] *= 3
+    walks, calls = Walks(group, tuple(who), weights, prior[:800].reshape(-1, 2, 4), 40), []
+
+    def likelihood(values, only=()):
+        calls.append(None)
+        return thresholded(values, seen)[:, None]
+
+    values, draws = group.means(common), []
+    found = thresholded(values, seen)
+    for _ in range(1200):
+        values, found = walks.run(common, values, found, likelihood, rng)
+        draws.append(values)
+    draws, shares = np.array(draws), special.softmax(thresholded(prior, 1.5))
+    assert len(calls) < 0.9 * 40 * len(draws)
+    assert not np.ptp(draws[:, [0, 2, 3]], axis=0).any() and not np.ptp(draws[..., 3])
+    for column, power in np.ndindex(3, 2):
+        assert_mean(
+            draws[:, who, column].T ** (power + 1), shares @ prior[:, column] ** (power + 1)
+        )
 
 
 def test_chains_that_share_their_tuning_can_still_disagree():

@@ -13,10 +13,12 @@ from hafvf_pymc.inference.guided.packing import Packed, pack
 from hafvf_pymc.inference.guided.shifts import Place, Shifts
 from hafvf_pymc.inference.guided.tilt import Tilt, add_tilt, no_tilt
 from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, STATISTICS, transition
+from hafvf_pymc.inference.guided.walks import Walks
 
 # A subject's proposals take turns: so many steps on the surrogate, raised to this power.
 _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
 _ROUGH_TURNS = 3
+_MEMORY = 50  # iterations, over which the share of jumps taken is averaged
 _STEPS_BETWEEN = 40  # of each subject on its surrogate: between trajectories, or from a hub
 _SHARPNESS = 3.0  # of the chance of being pinned, as the surrogate's shortfall passes its cap
 _RELUCTANCE = 3.0  # nats of cap for each e-fold of stiffness
@@ -42,6 +44,7 @@ class Moves:
     repeats: int = 1  # NUTS trajectories in one proposal
     particles: int = 1  # of each subject, by which a proposal is judged
     shifts: Shifts | None = None
+    walks: Walks | None = None
     scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
     lenient: bool = False  # follow NUTS even if it is refused, which is inexact and only for tuning
 
@@ -104,19 +107,25 @@ class Chain:
     log_likelihood: np.ndarray  # (subject,)
     rng: np.random.Generator
     shortfall: np.ndarray | None = None  # the log-likelihood less its surrogate
+    jumps_taken: np.ndarray | float = 0.5  # of each subject, lately
     iteration: int = 0  # of this round
     draws: list[np.ndarray] = field(default_factory=list)  # each a flattened `Draw`
     tried: list[np.ndarray] = field(default_factory=list)  # as `Examples.add` takes them
 
     def advance(self, moves: Moves, likelihood: LogLikelihood, thin: int) -> None:
         if self.shortfall is None:
-            here = moves.surrogate(self.common, self.values, self.rng)
-            self.shortfall = self.log_likelihood - here
+            self._find_shortfall(moves)
         with np.errstate(invalid="ignore", divide="ignore"):
             statistics = self._move_together(moves, likelihood)
-            share = self._move_subjects(moves, likelihood, self.iteration)
+            taken = self._move_subjects(moves, likelihood, self.iteration)
+            self.jumps_taken = self.jumps_taken + (1.0 * taken - self.jumps_taken) / _MEMORY
             for turn in range(_ROUGH_TURNS * bool(moves.rough)):
                 self._move_subjects(moves, likelihood, self.iteration + turn + 1, moves.rough)
+            if moves.walks:
+                self.values, self.log_likelihood = moves.walks.run(
+                    self.common, self.values, self.log_likelihood, likelihood, self.rng
+                )
+                self._find_shortfall(moves)
             if shifts := moves.shifts:
                 due = np.floor(shifts.rates + self.rng.random(len(shifts.rates))).astype(int)
                 for line in self.rng.permutation(np.repeat(np.arange(len(due)), due)):
@@ -126,14 +135,17 @@ class Chain:
             self._scout(moves, likelihood)
         self.iteration += 1
         if self.iteration % thin == 0:
-            parts = (self.common, self.values.ravel(), self.log_likelihood, statistics, [share])
-            self.draws.append(np.concatenate(parts))
+            parts = (self.common, self.values.ravel(), self.log_likelihood, statistics)
+            self.draws.append(np.concatenate([*parts, [taken.mean()]]))
 
     def history(self, kept: slice) -> Draw:
         """The draws, with a first axis over them."""
         ends = np.cumsum([self.common.size, self.values.size, self.log_likelihood.size])
         common, values, *rest = np.split(np.array(self.draws[kept]), ends, axis=1)
         return Draw(common, values.reshape(-1, *self.values.shape), *rest)
+
+    def _find_shortfall(self, moves: Moves) -> None:
+        self.shortfall = self.log_likelihood - moves.surrogate(self.common, self.values, self.rng)
 
     def _evaluate(
         self,
@@ -200,8 +212,8 @@ class Chain:
         common, hub = self.common, walk(self.common, self.values, plans)
         present = np.column_stack([self.values, self.log_likelihood, self.shortfall])
         kept = np.array([present, *(particle(common, hub) for _ in range(moves.particles - 1))])
-        # A sequence that reads the same backwards is reversible too.
         steps = _STEPS_BETWEEN * min(moves.particles, 2)
+        # A sequence that reads the same backwards is reversible too.
         for repeat in range(moves.repeats):
             hub = walk(common, hub, plan_steps(steps, rng)) if repeat else hub
             common, hub, _, statistics, *_ = moves.trajectory(common, hub, pinned, rng)
@@ -220,8 +232,8 @@ class Chain:
 
     def _move_subjects(
         self, moves: Moves, likelihood: LogLikelihood, turn: int, only: Subset = ()
-    ) -> float:
-        """Each subject is accepted or refused alone. Then the group follows them."""
+    ) -> np.ndarray:
+        """Each subject is accepted or refused alone. Then the group follows. Returns who moved."""
         assert self.shortfall is not None
         steps, power = _PROPOSALS[turn % len(_PROPOSALS)]
         packed, rng = moves.packed, self.rng
@@ -230,10 +242,11 @@ class Chain:
         )
         found = self._evaluate(likelihood, values, surrogate, only)
         accepted = found - self.log_likelihood + ratio > -rng.exponential(size=len(found))
+        moved = accepted & (values != self.values).any(axis=1)
         self.values = np.where(accepted[:, None], values, self.values)
         self.log_likelihood = np.where(accepted, found, self.log_likelihood)
         self.shortfall = np.where(accepted, found - surrogate, self.shortfall)
         self.common = redraw_group(
             packed, moves.group.design, moves.group.is_tied, self.common, self.values, rng
         )
-        return float(accepted.mean())
+        return np.asarray(moved)

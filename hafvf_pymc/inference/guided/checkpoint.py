@@ -20,12 +20,13 @@ from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.sampler import Sampler
 from hafvf_pymc.inference.guided.shifts import Shifts
+from hafvf_pymc.inference.guided.walks import Walks
 
 FORMAT = 1
 SECONDS = 60.0  # between two saves
 _RECORDS = {
     each.__name__: each
-    for each in (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Group)
+    for each in (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Walks, Group)
 }
 
 

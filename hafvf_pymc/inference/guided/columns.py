@@ -57,6 +57,10 @@ class _Own(NamedTuple):
     shift: list[int]  # its effects, if they cannot be part of `value`; else empty
     slopes: list[list[int]]
 
+    @property
+    def lists(self) -> list[list[int]]:
+        return [self.value, self.shift, *self.slopes]
+
 
 class Columns:
     def __init__(self, model: ModelSpec) -> None:
@@ -238,11 +242,23 @@ class Columns:
         joint = self._model.hierarchy.correlations
         members = [self._column[each.variable, each.position] for each in joint.members]
         pairs = joint.placed(members, _indices(self._common, CORRELATION_RAW), n_own)
-        return Group(design, offset, spread, spread_offset, pairs, centre, width, self._parts())
+        learned = self._model.hierarchy.learned & self._own.keys()
+        of_learner = sorted({i for name in learned for it in self._own[name].lists for i in it})
+        return Group(
+            design,
+            offset,
+            spread,
+            spread_offset,
+            pairs,
+            centre,
+            width,
+            self._parts(),
+            (*of_learner,),
+        )
 
     def _parts(self) -> np.ndarray:
         """The columns that each session reads, and with it the named priors."""
-        lists = [it for own in self._own.values() for it in (own.value, own.shift, *own.slopes)]
+        lists = [it for own in self._own.values() for it in own.lists]
         tops = [column for name in self._named for column in self._top(name)]
         sessions = zip(*filter(None, lists), strict=True)
         return np.array([np.unique([*columns, *tops]) for columns in sessions])

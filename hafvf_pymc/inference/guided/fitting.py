@@ -140,6 +140,7 @@ def _result(model: ModelSpec, columns: Columns, sampler: Sampler) -> Result:
         for index, name in enumerate(DRAW_STATISTICS)
     }
     coords = {dim: posterior[dim] for dim in ("chain", "draw")}
+    rough = {*moves.rough, *(moves.walks.subjects if moves.walks else ())}
     events = {
         "random_seed": sampler.seed,
         "seconds": sampler.seconds,
@@ -150,7 +151,7 @@ def _result(model: ModelSpec, columns: Columns, sampler: Sampler) -> Result:
         "final_target_accept": sampler.target_accept,
         "thin": sampler.thin,
         "trajectories": moves.repeats,
-        "rough_subjects": [model.trials.subjects[index] for index in moves.rough],
+        "rough_subjects": [model.trials.subjects[index] for index in sorted(rough)],
         "resumptions": sampler.resumptions,
     }
     return {"posterior": posterior, "sample_stats": xr.Dataset(statistics, coords)}, events

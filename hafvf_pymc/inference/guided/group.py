@@ -25,6 +25,13 @@ class Group:
     centre: np.ndarray
     width: np.ndarray
     parts: np.ndarray | None = None  # (part, k): the columns that each term of the likelihood reads
+    of_learner: tuple[int, ...] = ()  # the columns that the learner reads
+
+    @property
+    def learner_columns(self) -> np.ndarray:
+        """Those that are a subject's own, or all own columns if none is."""
+        own = [column for column in self.of_learner if column < self.n_own]
+        return np.array(own or range(self.n_own))
 
     @property
     def part_columns(self) -> np.ndarray:
@@ -62,16 +69,17 @@ class Group:
     def precision(self, common: np.ndarray) -> np.ndarray:
         """The inverse covariance matrix of a subject's own values."""
         log_sd = self.spread @ common + self.spread_offset
-        return _precision(self.pairs, common, log_sd)[0]
+        return precision_and_volume(self.pairs, common, log_sd)[0]
 
     def log_prior(self, common: np.ndarray, values: np.ndarray) -> float:
         """Up to a constant."""
         gaps, distance = (values - self.means(common))[:, : self.n_own], common - self.centre
         log_sd = self.spread @ common + self.spread_offset
-        precision, volume = _precision(self.pairs, common, log_sd)
-        of_common = np.where(self.is_correlation, np.log(np.cosh(common)), 0.5 * distance**2)
-        of_common = np.where(
-            self.is_spread, 2 * distance - np.exp(2 * distance), -of_common / self.width**2
+        precision, volume = precision_and_volume(self.pairs, common, log_sd)
+        of_common = np.select(
+            [self.is_spread, self.is_correlation],
+            [2 * distance - np.exp(2 * distance), -np.log(np.cosh(common)) / self.width**2],
+            -0.5 * (distance / self.width) ** 2,
         )
         return float(of_common.sum() - 0.5 * (gaps @ precision * gaps).sum() - len(gaps) * volume)
 
@@ -93,7 +101,7 @@ class Group:
 
 
 @entry_point
-def _precision(
+def precision_and_volume(
     pairs: np.ndarray, common: np.ndarray, log_sd: np.ndarray
 ) -> tuple[np.ndarray, float]:
     return scaled_precision(pairs, common, log_sd)

@@ -41,7 +41,7 @@ class Likelihood:
         self._cell_of_row = model.trials.subject * self._shape[1]
         if model.hierarchy.sessions:
             self._cell_of_row += model.hierarchy.sessions.of_row
-        self._batches = lru_cache(maxsize=2)(self._split)
+        self._batches = lru_cache(maxsize=4)(self._split)
         data = self._batches(())[0].data
         kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
         with compiler.compiling():

@@ -1,99 +1,101 @@
 """A chain's second search of each subject's likelihood, once the group is roughly known.
 
 The first search resamples its particles, so a wide peak soon takes them all, even from a narrow one
-that is far higher. Here each climb is on its own, and ends on whichever peak lies above its start.
+that is far higher. Here each climber is on its own, and makes for whichever peak lies above its
+start. Few starts lie below a narrow peak, so many climb a little, and only the highest go on.
 """
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from hafvf_pymc.inference.guided.chain import Chain
-from hafvf_pymc.inference.guided.exploration import LogLikelihood
+from hafvf_pymc.inference.guided.exploration import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.landscape import Landscape
+from hafvf_pymc.simd.lanes import WIDTH
 
-_PASSES, _SETTLED = 30, 0.02  # over the columns in one climb, unless all steps fall below this sd
-_TRIAL_CLIMBS, _SAME_HEIGHT = 24, 2.0  # over all subjects, to see if any has two peaks; nats
-_WALK, _LANDMARKS = 40, 12  # steps for each column around the best peak, and the points kept
+
+class _Heat(NamedTuple):
+    climbers: float  # times the effort
+    passes: int  # over the columns
+    # With the learner held, a response has one peak. So the search is among the learner's values.
+    learner_only: bool
+
+
+_TRIAL = _Heat(0, 30, False)  # to see if any subject has two peaks
+_HEATS = (
+    _TRIAL,
+    _Heat(0.4, 3, True),
+    _Heat(0.1, 5, True),
+    _Heat(0.03, 6, False),
+    _Heat(0.01, 14, False),
+)
+_TRIAL_CLIMBS = 24  # over all subjects
+_SAME_HEIGHT, _DISPUTED = 2.0, 6.0  # nats
+_LANDMARKS = 12
 _CLEARLY_HIGHER = 2.0  # nats for each column, which a peak's narrowness is unlikely to outweigh
-
-
-@dataclass(frozen=True)
-class _Landscape:
-    """Each subject's log-posterior, given the chain's common values."""
-
-    chain: Chain
-    means: np.ndarray
-    root: np.ndarray  # of the covariance of a subject's own values
-    likelihood: LogLikelihood
-
-    def log_prior(self, values: np.ndarray) -> np.ndarray:
-        gaps = (values - self.means)[:, : len(self.root)]
-        return -0.5 * (np.linalg.solve(self.root, gaps.T) ** 2).sum(axis=0)
-
-    def height(self, values: np.ndarray) -> np.ndarray:
-        return np.maximum(self.likelihood(values).sum(axis=1), -1e12) + self.log_prior(values)
-
-    def climb(self) -> tuple[np.ndarray, np.ndarray]:
-        """From a draw of the group, one column at a time. A step that fails turns and halves."""
-        rng, own, values = self.chain.rng, len(self.root), self.means.copy()
-        values[:, :own] += rng.normal(size=(len(values), own)) @ self.root.T
-        height, sd = self.height(values), np.linalg.norm(self.root, axis=1)
-        steps = rng.choice([-0.5, 0.5], (len(values), own))
-        for _ in range(_PASSES):
-            for column in range(own):
-                tried = values.copy()
-                tried[:, column] += steps[:, column] * sd[column]
-                higher = (found := self.height(tried)) > height
-                values[higher], height[higher] = tried[higher], found[higher]
-                steps[:, column] *= np.where(higher, 2, -0.5)
-            if abs(steps).max() < _SETTLED:
-                break
-        return values, height
-
-    def walk(self, values: np.ndarray, height: np.ndarray) -> np.ndarray:
-        """Metropolis steps that adapt to the peak's shape (Vihola 2012), and give the surrogates
-        examples of it. Returns the places of the later half."""
-        chain, own = self.chain, len(self.root)
-        shape, places = np.tile(0.1 * self.root, (len(values), 1, 1)), []
-        for _ in range(_WALK * own):
-            noise, tried = chain.rng.normal(size=(len(values), own, 1)), values.copy()
-            tried[:, :own] += (step := shape @ noise)[..., 0]
-            parts = self.likelihood(tried)
-            chain.tried.append(np.column_stack([tried, parts, chain.log_likelihood]))
-            found = np.maximum(parts.sum(axis=1), -1e12) + self.log_prior(tried)
-            taken = found - height > -chain.rng.exponential(size=len(values))
-            values, height = np.where(taken[:, None], tried, values), np.where(taken, found, height)
-            stretch = np.where(taken, 0.45, -0.15)[:, None, None] / (noise.mT @ noise)
-            shape += stretch * step * noise.mT
-            places.append(values)
-        return np.array(places[len(places) // 2 :])
 
 
 @dataclass
 class Peaks:
-    climbs_left: int
-    ends: list[np.ndarray] = field(default_factory=list)  # of each climb: (subject, column)
-    heights: list[np.ndarray] = field(default_factory=list)
+    effort: int
+    only: Subset = ()
+    heat: int = 0
+    values: np.ndarray | None = None  # (climber, subject, column)
+    steps: np.ndarray | None = None  # (climber, subject, own column), in the group's sds
+    heights: list[np.ndarray] = field(default_factory=list)  # of those who have run in this heat
     landmarks: np.ndarray | None = None  # (point, subject, column), once the search is over
 
+    @property
+    def highest(self) -> np.ndarray:
+        assert self.values is not None
+        return self.values[np.argmax(self.heights, axis=0), np.arange(self.values.shape[1])]
+
     def advance(self, chain: Chain, group: Group, likelihood: LogLikelihood) -> None:
-        root = np.linalg.cholesky(np.linalg.inv(group.precision(chain.common)))
-        landscape = _Landscape(chain, group.means(chain.common), root, likelihood)
-        enough = len(self.ends) == max(2, math.ceil(_TRIAL_CLIMBS / group.n_subjects))
-        if enough and np.ptp(self.heights, axis=0).max() < _SAME_HEIGHT:
-            self.landmarks = np.empty((0, *chain.values.shape))  # nobody shows a second peak
-        elif self.climbs_left:
-            values, height = landscape.climb()
-            self.ends, self.heights = [*self.ends, values], [*self.heights, height]
-            self.climbs_left -= 1
+        landscape = Landscape(chain, group, likelihood, self.only)
+        heat, own, runner = _HEATS[self.heat], np.arange(group.n_own), len(self.heights)
+        if self.values is None or self.steps is None:
+            count = max(2, math.ceil(_TRIAL_CLIMBS / group.n_subjects))
+            self.values, self.steps = landscape.starts(count, own)
+        elif runner < len(self.values):
+            columns = group.learner_columns if heat.learner_only else own
+            climber = self.values[runner], self.steps[runner]
+            self.heights = [*self.heights, landscape.climb(*climber, columns, heat.passes)]
+        elif heat is _TRIAL and not self.only and np.ptp(self.heights, axis=0).max() < _SAME_HEIGHT:
+            self.landmarks = np.empty((0, *chain.values.shape))
+        elif heat is _HEATS[-1]:
+            self._survey(landscape)
         else:
-            best, everyone = np.argmax(self.heights, axis=0), np.arange(group.n_subjects)
-            places = landscape.walk(np.array(self.ends)[best, everyone], np.max(self.heights, 0))
-            self.landmarks = places[np.linspace(0, len(places) - 1, _LANDMARKS).astype(int)]
-            # Then R-hat shows such a peak, even if no jump ever hits it.
-            gain = landscape.height(places[-1]) - landscape.height(chain.values)
-            moves = gain > _CLEARLY_HIGHER * max(group.n_own, 4)
-            chain.values = np.where(moves[:, None], places[-1], chain.values)
-            chain.log_likelihood = likelihood(chain.values).sum(axis=1)
+            self._next_heat(landscape, (self.values, self.steps))
+
+    def _next_heat(self, landscape: Landscape, climbers: tuple[np.ndarray, np.ndarray]) -> None:
+        count = math.ceil(_HEATS[self.heat + 1].climbers * self.effort)
+        if _HEATS[self.heat] is _TRIAL:
+            new = landscape.starts(count, landscape.group.learner_columns)
+            self.values, self.steps = map(np.vstack, zip(climbers, new, strict=True))
+        else:
+            kept = landscape.highest_apart(climbers[0], np.array(self.heights), count)[..., None]
+            self.values, self.steps = (np.take_along_axis(each, kept, 0) for each in climbers)
+        self.heat, self.heights = self.heat + 1, []
+
+    def _survey(self, landscape: Landscape) -> None:
+        chain, places = landscape.chain, landscape.walk(self.highest)
+        self.landmarks = places[np.linspace(0, len(places) - 1, _LANDMARKS).astype(int)]
+        # Then R-hat shows such a peak, even if no jump ever hits it.
+        gain = landscape.height(places[-1]) - landscape.height(chain.values)
+        moves = gain > _CLEARLY_HIGHER * max(landscape.group.n_own, 4)
+        chain.values = np.where(moves[:, None], places[-1], chain.values)
+        chain.log_likelihood = landscape.likelihood(chain.values).sum(axis=1)
+
+
+def disputed(searches: list[Peaks], landscape: Landscape) -> Subset:
+    """If the chains' searches ended on very different heights, there are more peaks to find.
+    Then these are the subjects on whom they differ most: whole vectors, and about a third."""
+    is_own = np.arange(landscape.group.n_columns) < landscape.group.n_own
+    heights = [landscape.height(np.where(is_own, it.highest, landscape.means)) for it in searches]
+    spread = np.ptp(heights, axis=0)
+    count = WIDTH * max(len(spread) // (3 * WIDTH), 1) if spread.max() > _DISPUTED else 0
+    return tuple(sorted(np.argsort(-spread)[:count].tolist()))

@@ -19,23 +19,26 @@ from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Move
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.landscape import Landscape
 from hafvf_pymc.inference.guided.parts import join, part_shape
-from hafvf_pymc.inference.guided.peaks import Peaks
+from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.pieces import Climb, Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.tuning import stranded, tune_moves
 from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
+from hafvf_pymc.inference.guided.walks import Walks
 from hafvf_pymc.posterior.diagnostics import GROUP_ESS
 from hafvf_pymc.posterior.summary import convergence
 
 MOST_DRAWS = 2000
 MOST_THINNING = 16
 _FIRST_ROUNDS = (0.1, 0.15, 0.25, 0.5)  # shares of `tune`
-_ROUND_OF_CLIMBS, _CLIMBS = 3, 0.06  # they come before that round; of each chain, times `tune`
+_ROUND_OF_CLIMBS = 3  # they come before that round
+_HARDER_CLIMBS = 4  # times the effort, where the chains dispute the highest peak
 _ROUND_OF_SCREENS = 3  # from which on the surrogates are good enough to screen shifts
 _MOST_TUNING = 20  # times `tune`
 _EXAMPLES_PER_WEIGHT = 16
-_MOST_LEAPFROGS = 130  # in one proposal, unless one trajectory takes more or it has particles
+_MOST_LEAPFROGS = 400  # in one proposal, unless one trajectory takes more or it has particles
 _PARTICLE_COST, _WALK_COST = 600, 60  # in leapfrogs; the walks are those between trajectories
 _CHEAP_LEAPFROGS, _OFTEN_ACCEPTED = 50, 0.6  # so many cost little beside the rest of an iteration
 _BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
@@ -187,10 +190,7 @@ class Sampler:
             case "exploring":
                 self._start_chains(target)
             case "climbing":
-                self._harvest()
-                found = [self.landmarks, *(each.landmarks for each in self.peaks)]
-                self.landmarks = np.concatenate([each for each in found if each is not None])
-                self.phase, self.peaks = "learning", []
+                self._end_climbs(target)
             case "learning":
                 self._start_round(target)
             case "mending":
@@ -202,7 +202,7 @@ class Sampler:
                 if self.stop == self.look:
                     self._judge(target)
                     if self.round == _ROUND_OF_CLIMBS and target.group.n_own:
-                        self.peaks = [Peaks(math.ceil(_CLIMBS * self.tune)) for _ in self.chains]
+                        self.peaks = [Peaks(self.tune) for _ in self.chains]
                         self.phase = "climbing"
                 elif size := len(target.group.centre):
                     common = np.array(
@@ -244,6 +244,16 @@ class Sampler:
         self._start_learning(self.history())
         self.examples.add(np.concatenate([each.tried for each in found]), self.rngs[-1])
 
+    def _end_climbs(self, target: Target) -> None:
+        self._harvest()
+        found = [self.landmarks, *(each.landmarks for each in self.peaks)]
+        self.landmarks = np.concatenate([each for each in found if each is not None])
+        landscape = Landscape(self.chains[0], target.group, target.likelihood)
+        if not self.peaks[0].only and (again := disputed(self.peaks, landscape)):
+            self.peaks = [Peaks(_HARDER_CLIMBS * self.tune, again) for _ in self.chains]
+        else:
+            self.phase, self.peaks = "learning", []
+
     def _start_learning(self, history: Draw) -> None:
         assert self.examples is not None
         later = history.log_likelihood[:, history.log_likelihood.shape[1] // 3 :]
@@ -269,10 +279,11 @@ class Sampler:
     def _tune_moves(self, target: Target) -> Moves:
         assert self.landmarks is not None
         step, shifts = (self.moves.step, self.moves.shifts) if self.moves else (0.25, None)
+        draws = self._later_draws
         self.moves = tune_moves(
             target.group,
             np.array([join(target.group, each) for each in np.array(self.weights)]),
-            self._later_draws,
+            draws,
             self.landmarks,
             step,
             self.target_accept,
@@ -281,6 +292,11 @@ class Sampler:
         )
         self.moves.repeats, self.moves.particles = self.repeats, self.particles
         self.moves.shifts = shifts
+        if self.round >= len(_FIRST_ROUNDS):
+            taken = np.array([chain.jumps_taken for chain in self.chains])
+            self.moves.walks = Walks.tuned(
+                target.group, self.moves.weights, draws.values, taken, self.rngs[-1]
+            )
         for chain in self.chains:
             chain.shortfall = None
         return self.moves

@@ -173,6 +173,19 @@ def _descend(
     def errors(value: np.ndarray) -> np.ndarray:
         return np.where((target <= -_FLOOR) & (value < target), 0, target - value)
 
+    def shorten(
+        step: np.ndarray, importance: np.ndarray, decay: float, loss: float
+    ) -> tuple[np.ndarray, float, _Pass, float]:
+        """Until the loss falls. Also the damping's factor, and the network and the loss there."""
+        for factor in _DAMPING_FACTORS:
+            moved = weights + step
+            tried = _Pass(shape, moved, inputs)
+            new = importance @ errors(tried.value) ** 2 + decay * moved @ moved
+            if new < loss:
+                return step, factor, tried, new
+            step = 0.3 * step
+        return step, _DAMPING_FACTORS[-1], tried, new
+
     total = relevance(target).sum()
     now, damping, stalled = _Pass(shape, weights, inputs), _FIRST_DAMPING * total, 0
     for _ in range(steps):
@@ -192,18 +205,12 @@ def _descend(
         for _ in range(_STEPS_PER_CURVATURE):
             slopes.append(now.pull_back(importance * error) - decay * weights)
             step = _quasi_newton(root, taken, slopes)
-            for factor in _DAMPING_FACTORS:  # noqa: B007 (the last one counts)
-                tried = _Pass(shape, weights + step, inputs)
-                error = errors(tried.value)
-                new = importance @ error**2 + decay * (weights + step) @ (weights + step)
-                if new < loss:
-                    break
-                step = 0.3 * step
+            step, factor, tried, new = shorten(step, importance, decay, loss)
             if not taken:
                 damping *= factor
-            if not new < loss:
+            if not new < loss:  # also where rounding spoiled the Cholesky factor
                 break
-            weights, now, loss = weights + step, tried, new
+            weights, now, loss, error = weights + step, tried, new, errors(tried.value)
             taken.append(step)
         stalled = 0 if loss < (1 - _LEAST_GAIN) * first else stalled + 1
     return weights
