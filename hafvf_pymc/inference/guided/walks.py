@@ -17,7 +17,7 @@ from hafvf_pymc.inference.guided.surrogate import predict
 from hafvf_pymc.simd.lanes import WIDTH
 
 _SELDOM = 0.1  # share of a subject's jumps that move it
-_TRIED_PER_JUMP, _MOST_TRIED = 3, 64  # steps, for each jump that it takes to move once
+_TRIED_PER_JUMP, _MOST_TRIED = 3, 256  # steps, for each jump that it takes to move once
 _SIZES = (1.0, 0.6, 0.6, 0.3, 0.1)
 _JITTER = 0.003  # on the link scale, as the earlier draws may all be the same
 _LEARNER_SHARE = 0.9  # of the steps; the others are in the response's columns, which have no cliffs
