@@ -21,7 +21,7 @@ from hafvf_pymc.simd.lanes import WIDTH
 class _Heat(NamedTuple):
     climbers: float  # times the effort
     passes: int  # over the columns
-    # With the learner held, a response has one peak. So the search is among the learner's values.
+    # With the learner held, a response seldom has two peaks, so the search is among the learner's.
     learner_only: bool
 
 
