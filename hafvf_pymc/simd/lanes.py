@@ -141,6 +141,10 @@ def largest(x: Lanes) -> float:
     return float(np.nanmax(x))
 
 
+def lane_sum(x: Lanes) -> float:
+    return float(np.sum(x))
+
+
 def octaves(a: Lanes, b: Lanes) -> Lanes:
     """A whole number within 0.6 of log₂(a/b), for positive, normal numbers."""
     return np.round(np.log2(a / b))
@@ -170,6 +174,16 @@ def _emit_power_of_two(builder: Any, n: Any) -> Any:
     return builder.bitcast(builder.shl(biased, _constant(52, _BITS)), VECTOR)
 
 
+def _emit_sum(builder: Any, x: Any) -> Any:
+    """By halves, always in one order."""
+    while (half := x.type.count // 2) > 0:
+        kind = ir.VectorType(ir.IntType(32), half)
+        halves = (builder.shuffle_vector(x, x, kind([*range(i, i + half)])) for i in (0, half))
+        x = builder.fadd(*halves)
+    return builder.extract_element(x, ir.IntType(32)(0))
+
+
+_lanewise(lane_sum, 1, _emit_sum, returns=types.float64)
 _lanewise(spread, 1, lambda builder, x: x)
 _lanewise(where, 3, select)
 _lanewise(sqrt, 1, lambda builder, x: _call(builder, "sqrt", x))

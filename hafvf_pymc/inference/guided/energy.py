@@ -14,7 +14,7 @@ from hafvf_pymc.inference.guided.packing import Packed, Rows, aligned
 from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.inference.guided.tilt import add_tilt
 from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, numbers
-from hafvf_pymc.simd.lanes import WIDTH, Lanes, compiled, inlined, spread, sqrt, where
+from hafvf_pymc.simd.lanes import WIDTH, Lanes, compiled, inlined, lane_sum, spread, sqrt, where
 from hafvf_pymc.simd.special import log
 
 _MOST_KICK = 3.0  # sds of the momentum, in one step
@@ -174,24 +174,17 @@ def standardise(given: Given, d: int, x: Cells, z: Cells) -> None:
 
 
 @inlined
-def _lane_sum(cells: Cells, index: int) -> float:
-    total = 0.0
-    for lane in range(WIDTH):
-        total += numbers(cells)[index * WIDTH + lane]
-    return total
-
-
-@inlined
 def common_prior(packed: Packed, index: int, value: float) -> tuple[float, float]:
     """Its log-density up to a constant, and the slope of that."""
-    distance = value - packed.centre[index]
-    if packed.is_spread[index]:
+    # All are read first: across a branch, Numba would count references to each array.
+    distance, weight = value - packed.centre[index], 1 / packed.width[index] ** 2
+    is_spread, is_correlation = packed.is_spread[index], packed.is_correlation[index]
+    if is_spread:
         square = np.exp(2 * distance)
         return 2 * distance - square, 2 - 2 * square
-    if packed.is_correlation[index]:
-        weight = packed.width[index] ** -2
+    if is_correlation:
         return -weight * np.log(np.cosh(value)), -weight * np.tanh(value)
-    return -0.5 * (distance / packed.width[index]) ** 2, -distance / packed.width[index] ** 2
+    return -0.5 * weight * distance**2, -weight * distance
 
 
 class Subjects(NamedTuple):
@@ -213,8 +206,9 @@ def log_density(
 ) -> float:
     """At a position: all z in lanes, then the common values. `locate` first finds z from values."""
     d, n, n_common, rows = len(packed.spread), packed.shape.inputs, len(packed.centre), packed.rows
-    start = len(position) - n_common
-    given, volume = open_given(packed, position[start:], memory)
+    start = len(packed.cells) * d * WIDTH
+    common, by_common = position[start : start + n_common], gradient[start : start + n_common]
+    given, volume = open_given(packed, common, memory)
     precision, inverse = given.prior_precision, given.inverse_root
     g, gap, pulled = after(given.rest, n), after(given.rest, 2 * n), after(given.rest, 3 * n)
     g_pull, lower = after(given.rest, 4 * n), after(given.rest, 5 * n)
@@ -274,12 +268,12 @@ def log_density(
             for c in range(n_common):
                 g_common[c] += g_mean * own[rows.design + j * n_common + c]
 
-    result = _lane_sum(total, 0) - packed.n_subjects * volume
+    result = lane_sum(total[0]) - packed.n_subjects * volume
     for c in range(n_common):
-        prior, slope = common_prior(packed, c, position[start + c])
-        result, gradient[start + c] = result + prior, slope + _lane_sum(g_common, c)
-    _through_precision(packed, position[start:], precision, g_precision, gradient[start:])
-    return result + add_tilt(packed.tilt, position[start:], gradient[start:])
+        prior, slope = common_prior(packed, c, common[c])
+        result, by_common[c] = result + prior, slope + lane_sum(g_common[c])
+    _through_precision(packed, common, precision, g_precision, by_common)
+    return result + add_tilt(packed.tilt, common, by_common)
 
 
 @compiled
@@ -291,7 +285,7 @@ def _through_precision(
     product = np.zeros((d, d))
     for j in range(d):
         for k in range(d):
-            both = _lane_sum(by_precision, j * d + k) + _lane_sum(by_precision, k * d + j)
+            both = lane_sum(by_precision[j * d + k] + by_precision[k * d + j])
             for i in range(d):
                 product[j, i] += both * numbers(precision)[(k * d + i) * WIDTH]
         for c in range(len(common)):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.energy import Subjects, log_density, workspace
-from hafvf_pymc.inference.guided.entry import entry_point
+from hafvf_pymc.inference.guided.energy import Subjects, dot, log_density, workspace
+from hafvf_pymc.inference.guided.entry import borrowed, entry_point
 from hafvf_pymc.inference.guided.packing import Packed, aligned, from_lanes, to_lanes
-from hafvf_pymc.simd.lanes import WIDTH, compiled
+from hafvf_pymc.simd.cells import Cells, after, aligned_cells, copy
+from hafvf_pymc.simd.lanes import WIDTH, compiled, inlined, lane_sum, spread
 
 MOST_DOUBLINGS = 10
 _DIVERGENT = 1000.0  # nats of energy error
@@ -26,46 +27,59 @@ class _Point(NamedTuple):
 
 @compiled
 def _vector(size: int) -> np.ndarray:
-    return aligned(size // WIDTH + 1)[:size]
+    """With zeros up to a whole number of cells."""
+    return aligned(-(-size // WIDTH))
 
 
-@compiled
+@inlined
 def _assign(target: np.ndarray, source: np.ndarray) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
+    copy(aligned_cells(source), aligned_cells(target), len(source) // WIDTH)
 
 
 @compiled
+def _columns(matrix: np.ndarray) -> np.ndarray:
+    """(column, row), with each column in whole cells."""
+    size, cells = len(matrix), -(-len(matrix) // WIDTH)
+    result = aligned(size * cells).reshape(size, cells * WIDTH)
+    for j in range(size):
+        for k in range(size):
+            result[k, j] = matrix[j, k]
+    return result
+
+
+@inlined
 def _push(
-    target: np.ndarray, rate: np.ndarray, mobility: np.ndarray, stretch: np.ndarray, step: float
+    target: np.ndarray, rate: np.ndarray, mobility: np.ndarray, columns: np.ndarray, step: float
 ) -> None:
     """A kick of the momentum, or a drift of the position."""
-    start = len(mobility)
+    cells, start, height = aligned_cells(target), len(mobility) // WIDTH, columns.shape[1] // WIDTH
     for i in range(start):
-        target[i] += step * mobility[i] * rate[i]
-    for j in range(len(stretch)):
-        for k in range(len(stretch)):
-            target[start + j] += step * stretch[j, k] * rate[start + k]
+        cells[i] += step * aligned_cells(mobility)[i] * aligned_cells(rate)[i]
+    for i in range(height):
+        change = spread(0.0)
+        for k in range(len(columns)):
+            change += aligned_cells(columns)[k * height + i] * rate[len(mobility) + k]
+        cells[start + i] += step * change
 
 
-@compiled
+@inlined
 def _kinetic(momentum: np.ndarray) -> float:
-    total = 0.0
-    for each in momentum:
-        total += each * each
-    return 0.5 * total
+    cells = aligned_cells(momentum)
+    return 0.5 * lane_sum(dot(cells, cells, len(momentum) // WIDTH))
 
 
-@compiled
+@inlined
 def _turned(
-    one: np.ndarray, other: np.ndarray, total: np.ndarray, before: np.ndarray, mobility: np.ndarray
+    one: Cells, other: Cells, total: np.ndarray, before: Cells, mobility: np.ndarray
 ) -> bool:
     """Whether either end's velocity opposes the way covered. total − before sums the momenta."""
-    a = b = 0.0
-    for i in range(len(total)):
-        along = (total[i] - before[i]) * (mobility[i] ** 2 if i < len(mobility) else 1.0)
+    a = b = spread(0.0)
+    for i in range(len(total) // WIDTH):
+        along = aligned_cells(total)[i] - before[i]
+        if i * WIDTH < len(mobility):
+            along *= aligned_cells(mobility)[i] * aligned_cells(mobility)[i]
         a, b = a + one[i] * along, b + other[i] * along
-    return a <= 0 or b <= 0
+    return lane_sum(a) <= 0 or lane_sum(b) <= 0
 
 
 @entry_point
@@ -84,6 +98,7 @@ def transition(
     Returns the new common values, the subjects' values and their surrogates, the `STATISTICS`, and
     the gradient there in the common values and in each subject's coordinates.
     """
+    packed = borrowed(packed)
     count, d, memory = len(values), len(packed.spread), workspace(packed)
     strides, by_column = np.empty((count, 1)), np.empty((count, d))
     for i in range(count):
@@ -101,7 +116,8 @@ def transition(
             mobility[i] = 0.0
         if i >= start or mobility[i] > 0:
             left.momentum[i] = rng.standard_normal()
-    _assign(left.position[start:], common)
+        if i >= start:
+            left.position[i] = common[i - start]
     logp = log_density(packed, left.position, subjects, True, left.gradient, memory)
     first_energy = _kinetic(left.momentum) - logp
     for field in range(3):
@@ -111,16 +127,18 @@ def transition(
     _assign(chosen, left.position)
     _assign(total, left.momentum)
     # At the start of the open subtree of each size: the momentum, and the sum of those before.
-    opening, sum_before = np.empty((doublings + 1, size)), np.empty((doublings + 1, size))
+    cells = len(total) // WIDTH
+    subtrees = aligned(2 * (doublings + 1) * cells)
+    kick, drift = _columns(stretch.T), _columns(stretch)
     log_weight, steps, accepted, depth, diverged, ended = 0.0, 0, 0.0, 0, False, False
     while depth < doublings and not ended:
         end, signed = (right, step) if rng.random() < 0.5 else (left, -step)
         new_weight = -np.inf
         for leaf in range(1 << depth):
-            _push(end.momentum, end.gradient, mobility, stretch.T, signed / 2)
-            _push(end.position, end.momentum, mobility, stretch, signed)
+            _push(end.momentum, end.gradient, mobility, kick, signed / 2)
+            _push(end.position, end.momentum, mobility, drift, signed)
             logp = log_density(packed, end.position, subjects, False, end.gradient, memory)
-            _push(end.momentum, end.gradient, mobility, stretch.T, signed / 2)
+            _push(end.momentum, end.gradient, mobility, kick, signed / 2)
             gain, steps = first_energy - _kinetic(end.momentum) + logp, steps + 1
             if not abs(gain) < _DIVERGENT:
                 diverged = ended = True
@@ -128,26 +146,29 @@ def transition(
             accepted, new_weight = accepted + np.exp(min(gain, 0.0)), np.logaddexp(new_weight, gain)
             if rng.random() < np.exp(gain - new_weight):
                 _assign(candidate, end.position)
+            momentum, summed = aligned_cells(end.momentum), aligned_cells(total)
             for level in range(1, depth + 1):
                 if leaf % (1 << level) == 0:
-                    _assign(opening[level], end.momentum)
-                    _assign(sum_before[level], total)
-            for i in range(size):
-                total[i] += end.momentum[i]
+                    opening = after(aligned_cells(subtrees), 2 * level * cells)
+                    copy(momentum, opening, cells)
+                    copy(summed, after(opening, cells), cells)
+            for i in range(cells):
+                summed[i] += momentum[i]
             for level in range(1, depth + 1):
                 if (leaf + 1) % (1 << level) == 0:
-                    ended |= _turned(
-                        opening[level], end.momentum, total, sum_before[level], mobility
-                    )
+                    opening = after(aligned_cells(subtrees), 2 * level * cells)
+                    ended |= _turned(opening, momentum, total, after(opening, cells), mobility)
             if ended:
                 break
         if not ended:
             if rng.random() < np.exp(new_weight - log_weight):
                 _assign(chosen, candidate)
             log_weight, depth = np.logaddexp(log_weight, new_weight), depth + 1
-            ended = _turned(left.momentum, right.momentum, total, zeros, mobility)
+            ends = aligned_cells(left.momentum), aligned_cells(right.momentum)
+            ended = _turned(ends[0], ends[1], total, aligned_cells(zeros), mobility)
 
     log_density(packed, chosen, subjects, False, left.gradient, memory)
+    subtrees[0] = zeros[0]  # Numba would free them while their cells are in use
     statistics = np.array(
         (
             1.0 * steps,
@@ -159,10 +180,10 @@ def transition(
         )
     )
     return (
-        chosen[start:],
+        chosen[start:size],
         from_lanes(subjects.values, count, values.shape[1]),
         subjects.surrogate[:count],
         statistics,
-        left.gradient[start:],
+        left.gradient[start:size],
         from_lanes(left.gradient, count, d),
     )
