@@ -35,9 +35,15 @@ def alone(columns, sd):
 
 
 def target(group, likelihood):
-    return Target(
-        group, lambda values, only=(): likelihood(values).reshape(len(values), -1), lambda _: True
-    )
+    def of_all(values, only=()):
+        return likelihood(values).reshape(len(values), -1)
+
+    def of_subject(subject, candidates):
+        everyone = np.repeat(candidates[:, None], group.n_subjects, axis=1)
+        return np.array([of_all(values)[subject].sum() for values in everyone])
+
+    of_all.of_subject = of_subject
+    return Target(group, of_all, lambda _: True)
 
 
 def sample(group, likelihood, seed=1, draws=None, chains=4, tune=200):

@@ -23,24 +23,35 @@ from hafvf_pymc.responses.base import Response
 _built: WeakKeyDictionary[ModelSpec, pm.Model] = WeakKeyDictionary()
 
 
-def entries_of(model: ModelSpec, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the entries that these tracks have: of the learner's parameters, and the others'."""
+def entries_of(model: ModelSpec, tracks: np.ndarray, copies: int = 1) -> list[np.ndarray]:
+    """Indices of the entries that these tracks have: the learner's parameters', and the others'."""
     trials = model.trials
     learned = trials.track if model.agent.varying else trials.track[trials.track_starts]
-    return np.isin(learned, tracks), np.isin(model.observations.track, tracks)
+    masks = np.isin(learned, tracks), np.isin(model.observations.track, tracks)
+    return [np.tile(np.flatnonzero(each), copies) for each in masks]
 
 
-def model_data(model: ModelSpec, tracks: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """The arrays of `pm.Data`. With `tracks`, in rising order, only their responses are scored."""
+def copy_of(entries: np.ndarray, copies: int) -> np.ndarray:
+    return np.repeat(np.arange(copies), len(entries) // copies)
+
+
+def model_data(
+    model: ModelSpec, tracks: np.ndarray | None = None, copies: int = 1
+) -> dict[str, np.ndarray]:
+    """The arrays of `pm.Data`. With `tracks`, in rising order, only their responses are scored.
+
+    Further copies of those tracks can each be given other parameters.
+    """
     trials, lengths = model.trials, np.bincount(model.trials.track)
     tracks = np.arange(len(lengths)) if tracks is None else tracks
-    (entries, scored), steps = entries_of(model, tracks), lengths[tracks].max(initial=1)
+    (entries, scored), steps = entries_of(model, tracks, copies), lengths[tracks].max(initial=1)
     if not len(tracks):  # a scan needs something to run on
         entries = entries_of(model, tracks := np.arange(1))[0]
-    history = History.of(model).first(int(steps)).take(tracks)
+    history = History.of(model).first(int(steps)).take(tracks).repeated(copies)
     owners = trials.subject if model.agent.varying else trials.subject[trials.track_starts]
     observations = model.observations.where(scored)
-    observations = replace(observations, track=np.searchsorted(tracks, observations.track))
+    place = np.searchsorted(tracks, observations.track) + len(tracks) * copy_of(scored, copies)
+    observations = replace(observations, track=place)
 
     data = history.data | observation_data(observations, history.shape, model.units)
     data |= {

@@ -1,24 +1,26 @@
 """The default sampler draws from the exact posterior, whatever its surrogates get wrong."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from scipy import special, stats
 from small_posteriors import alone, cliff_and_modes, hierarchy, normal, sample
 
 from hafvf_pymc.inference.guided.chain import Chain
+from hafvf_pymc.inference.guided.checkpoint import Checkpoint
 from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.landscape import Landscape
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.sampler import Sampler
+from hafvf_pymc.inference.guided.sheet import Sheet
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape, predict, train
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
 from hafvf_pymc.inference.guided.trajectory import transition
-from hafvf_pymc.inference.guided.walks import Walks
+from hafvf_pymc.inference.guided.walks import Walk
 from hafvf_pymc.posterior.summary import convergence
 
 pytestmark = pytest.mark.xdist_group("delta")
@@ -138,45 +140,60 @@ def test_chains_that_dispute_a_peak_search_again_for_those_subjects_alone():
     assert_allclose(chain.log_likelihood, likelihood(chain.values)[:, 0])
 
 
-def test_a_subject_with_more_cliffs_than_a_surrogate_can_follow_takes_walks():
+def test_a_subject_with_more_cliffs_than_a_surrogate_can_follow_takes_walks(tmp_path):
     def combed(x, centre):
         return normal(x, centre + 0.3, 1.0) - 80 * (centre == 0) * (np.cos(20 * np.pi * x) + 1)
 
     centres = np.array([0.0, 0.4, -0.3])
     sampler = sample(hierarchy(3), lambda v: combed(v[:, 0], centres), draws=300)
-    assert sampler.moves.walks.subjects == (0,)
+    assert [walk.subject for walk in sampler.moves.walks] == [0]
     assert_as_by_quadrature(sampler.history(), combed, centres)
+    checkpoint = Checkpoint(tmp_path / "state.npz", {})
+    checkpoint.save(sampler)
+    assert_equal(astuple(checkpoint.load(None).moves.walks[0]), astuple(sampler.moves.walks[0]))
 
 
-def test_walks_keep_the_posterior_though_a_wrong_surrogate_screens_them(tuned):
-    """Against importance sampling, with the group held."""
-    group, rng = replace(tuned.moves.group, of_learner=(0, 1)), np.random.default_rng(0)
-    common, seen, who = group.centre + 0.3, np.full((5, 3), 1.5), [1, 4]
-    prior = np.tile(group.means(common)[0], (200_000, 1))
-    prior[:, :3] = rng.multivariate_normal(
-        prior[0, :3], np.linalg.inv(group.precision(common)), len(prior)
+def bent_sheet(values):
+    """Thin in column 1, which follows a curve in the first and third."""
+    curve = values[:, 0] + 0.2 * values[:, 2] ** 2
+    return normal(values[:, 1], curve, 0.05) + normal(values[:, 3], 1.0, 0.5)
+
+
+def test_a_sheet_flattens_a_bent_surface_and_keeps_volumes():
+    rng = np.random.default_rng(0)
+    points = rng.normal(0, 0.5, (600, 3))
+    points[:, 1] = points[:, 0] + 0.3 * points[:, 2] ** 2 + rng.normal(0, 0.002, 600)
+    sheet = Sheet.through(points, rng)
+    flat = sheet.flattened(points)
+    assert np.median(abs(flat[:, 0])) < 0.05
+    assert_allclose(sheet.bent(flat), points, atol=1e-9)
+    slopes = [(sheet.flattened(points + 1e-7 * step) - flat) / 1e-7 for step in np.eye(3)]
+    volumes = np.linalg.det(np.stack(slopes, axis=1))
+    assert_allclose(volumes, volumes[0], rtol=1e-3)
+
+
+def test_walks_on_a_thin_bent_sheet_against_importance_sampling():
+    """The group is held, and the walk is tuned on draws that lack one end of the sheet."""
+    group, rng = (
+        replace(hierarchy(1, own=4, tied=1), of_learner=(0, 1, 2)),
+        np.random.default_rng(0),
     )
-    weights = tuned.moves.weights[who]
-    for each in weights:  # so steep that it screens out many steps
-        joined_shape(group).layers(each)[0][:4] *= 3
-    walks, calls = Walks(group, tuple(who), weights, prior[:800].reshape(-1, 2, 4), 40), []
+    prior = group.prior_of_subjects(group.centre, 0)
+    exact = rng.normal(size=(400_000, 5)) * [1, 0.05, 1, 1, 0]
+    exact[:, 1] += exact[:, 0] + 0.2 * exact[:, 2] ** 2
+    shares = special.softmax(normal(exact[:, 1], 0, 1) + normal(exact[:, 3], 1.0, 0.5))
+    earlier = rng.choice(exact, 1500, p=shares)
+    walk = Walk.among(earlier[earlier[:, 0] > -0.6], group, 0, 60, rng)
 
-    def likelihood(values, only=()):
-        calls.append(None)
-        return thresholded(values, seen)[:, None]
-
-    values, draws = group.means(common), []
-    found = thresholded(values, seen)
-    for _ in range(1200):
-        values, found = walks.run(common, values, found, likelihood, rng)
+    values, draws = earlier[0], []
+    found = bent_sheet(values[None])[0]
+    for _ in range(2000):
+        values, found = walk.run(values, found, prior, bent_sheet, rng)
         draws.append(values)
-    draws, shares = np.array(draws), special.softmax(thresholded(prior, 1.5))
-    assert len(calls) < 0.9 * 40 * len(draws)
-    assert not np.ptp(draws[:, [0, 2, 3]], axis=0).any() and not np.ptp(draws[..., 3])
-    for column, power in np.ndindex(3, 2):
-        assert_mean(
-            draws[:, who, column].T ** (power + 1), shares @ prior[:, column] ** (power + 1)
-        )
+    draws = np.array(draws)
+    assert found == bent_sheet(values[None])[0] and not draws[:, 4].any()
+    for column, power in np.ndindex(4, 2):
+        assert_mean(draws[None, :, column] ** (power + 1), shares @ exact[:, column] ** (power + 1))
 
 
 def test_chains_that_share_their_tuning_can_still_disagree():

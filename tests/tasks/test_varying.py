@@ -80,11 +80,17 @@ def test_tracks_of_unequal_length_are_scanned_apart_to_the_same_result(monkeypat
         found, columns = density.Density(model), Columns(model)
         x = np.random.default_rng(1).normal(0, 0.5, found.size)
         values = np.random.default_rng(2).normal(size=(3, columns.group.n_columns))
-        return np.hstack([*found(x), likelihood.Likelihood(model, columns)(values)[:, 0]])
+        of_all = likelihood.Likelihood(model, columns)
+        alone = [of_all(np.tile(each, (3, 1)))[1, 0] for each in values]
+        assert_allclose(of_all.of_subject(1, values), alone)
+        return np.hstack([*found(x), of_all(values)[:, 0]])
+
+    def together(trials, subjects):
+        return [np.flatnonzero(np.isin(trials.subject[trials.track_starts], subjects))]
 
     apart = results()
     for module in (density, likelihood):
-        monkeypatch.setattr(module, "batches", lambda *_: [np.arange(len(lengths))])
+        monkeypatch.setattr(module, "batches", together)
     assert_allclose(apart, results())
 
 

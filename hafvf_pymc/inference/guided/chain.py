@@ -1,19 +1,19 @@
 """One chain. Each of its moves leaves the exact posterior invariant, unless it is `lenient`."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.exploration import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.jumps import plan_steps, propose_subjects, redraw_group
 from hafvf_pymc.inference.guided.packing import Packed, pack
 from hafvf_pymc.inference.guided.shifts import Place, Shifts
+from hafvf_pymc.inference.guided.subjects import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.tilt import Tilt, add_tilt, no_tilt
 from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, STATISTICS, transition
-from hafvf_pymc.inference.guided.walks import Walks
+from hafvf_pymc.inference.guided.walks import Walk
 
 # A subject's proposals take turns: so many steps on the surrogate, raised to this power.
 _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
@@ -44,7 +44,7 @@ class Moves:
     repeats: int = 1  # NUTS trajectories in one proposal
     particles: int = 1  # of each subject, by which a proposal is judged
     shifts: Shifts | None = None
-    walks: Walks | None = None
+    walks: list[Walk] = field(default_factory=list)
     scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
     lenient: bool = False  # follow NUTS even if it is refused, which is inexact and only for tuning
 
@@ -122,10 +122,7 @@ class Chain:
             for turn in range(_ROUGH_TURNS * bool(moves.rough)):
                 self._move_subjects(moves, likelihood, self.iteration + turn + 1, moves.rough)
             if moves.walks:
-                self.values, self.log_likelihood = moves.walks.run(
-                    self.common, self.values, self.log_likelihood, likelihood, self.rng
-                )
-                self._find_shortfall(moves)
+                self._walk(moves, likelihood)
             if shifts := moves.shifts:
                 due = np.floor(shifts.rates + self.rng.random(len(shifts.rates))).astype(int)
                 for line in self.rng.permutation(np.repeat(np.arange(len(due)), due)):
@@ -157,6 +154,16 @@ class Chain:
         found = likelihood(values, only)
         self.tried.append(np.column_stack([values, found, surrogate]))
         return found.sum(axis=1)
+
+    def _walk(self, moves: Moves, likelihood: LogLikelihood) -> None:
+        values, found = self.values.copy(), self.log_likelihood.copy()
+        for walk in moves.walks:
+            i = walk.subject
+            prior = moves.group.prior_of_subjects(self.common, i)
+            of_subject = partial(likelihood.of_subject, i)
+            values[i], found[i] = walk.run(values[i], found[i], prior, of_subject, self.rng)
+        self.values, self.log_likelihood = values, found
+        self._find_shortfall(moves)
 
     def _scout(self, moves: Moves, likelihood: LogLikelihood) -> None:
         """Chains vary the tied values too little, at first, for the surrogates to learn them."""

@@ -19,14 +19,15 @@ from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.sampler import Sampler
+from hafvf_pymc.inference.guided.sheet import Sheet
 from hafvf_pymc.inference.guided.shifts import Shifts
-from hafvf_pymc.inference.guided.walks import Walks
+from hafvf_pymc.inference.guided.walks import Walk
 
 FORMAT = 1
 SECONDS = 60.0  # between two saves
 _RECORDS = {
     each.__name__: each
-    for each in (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Walks, Group)
+    for each in (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Walk, Sheet, Group)
 }
 
 

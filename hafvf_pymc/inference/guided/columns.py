@@ -86,9 +86,14 @@ class Columns:
         self._own = {name: self._by_session(tier) for name, tier in self._tiers.items()}
         self.group = self._group([found[key] for key in ordered])
 
-    def reader(self, tier: Tier, keep: np.ndarray) -> Reader:
-        """For a parameter, in these of its episodes or observations."""
+    def reader(self, tier: Tier, keep: np.ndarray, rows: np.ndarray | None = None) -> Reader:
+        """For a parameter, in these of its episodes or observations.
+
+        Each reads its subject's row of the values, unless `rows` names another.
+        """
         parameter, owner = tier.parameter, tier.owner[keep]
+        if rows is not None:
+            owner = owner + (rows - tier.subject[keep]) * math.prod(tier.shape[1:])
         if not parameter.sampled:
             fixed = np.full(len(owner), float(parameter.median))
             return lambda _: fixed
@@ -113,7 +118,8 @@ class Columns:
         """Each subject's share of what the named priors have over their normal stand-ins."""
         total: np.ndarray | float = 0.0
         for name, prior in self._named.items():
-            shares = 1 if self._tiers[name].parameter.pooling == "independent" else len(values)
+            alone = self._tiers[name].parameter.pooling == "independent"
+            shares = 1 if alone else self.group.n_subjects
             total += prior.excess(values[:, self._top(name)]).sum(axis=1) / shares
         return total
 

@@ -7,6 +7,7 @@ import numpy as np
 from hafvf_pymc.inference.guided.surrogate import relevance
 
 _AGEING = 0.35  # of a point's log-priority, each time the surrogates have learned from it
+_NEAR = 3.0  # nats
 
 
 @dataclass
@@ -34,9 +35,15 @@ class Examples:
         self.found = np.hstack([self.found, parts])[subjects, kept]
         self.priority = priority[subjects, kept]
 
-    def of(self, subject: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The points, each part's log-likelihood there, and each part's share of `usual`."""
-        computed = ~np.isnan(self.found[subject, :, 0])
+    def of(self, subject: int, held: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The points, each part's log-likelihood there, and each part's share of `usual`.
+
+        The surrogate of a subject who is `held` serves only where the chains are, and the cliffs
+        all around would spoil it there.
+        """
+        total = self.found[subject].sum(axis=1)
+        lowest = min(self.usual[subject] - _NEAR, np.nanquantile(total, 0.9)) if held else -np.inf
+        computed = total >= lowest
         found, usual = self.found[subject, computed], self.usual[subject]
         total = found.sum(axis=1)
         typical = found[total >= min(usual, np.quantile(total, 0.9))].mean(axis=0)

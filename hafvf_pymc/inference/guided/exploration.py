@@ -5,19 +5,12 @@ end in several modes. Every subject has all columns to itself here, and no group
 """
 
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from hafvf_pymc.inference.guided.group import Group
-
-type Subset = tuple[int, ...]
-
-
-class LogLikelihood(Protocol):
-    def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
-        """Values (subject, column) → (subject, part). Subjects not in `only` may be NaN."""
-
+from hafvf_pymc.inference.guided.subjects import LogLikelihood
 
 _KEPT_SHARE = 0.5  # effective share of the particles after each rise in the likelihood's power
 _WIDENED = 1.5  # real groups often differ more than their prior expects

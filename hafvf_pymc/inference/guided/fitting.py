@@ -140,7 +140,7 @@ def _result(model: ModelSpec, columns: Columns, sampler: Sampler) -> Result:
         for index, name in enumerate(DRAW_STATISTICS)
     }
     coords = {dim: posterior[dim] for dim in ("chain", "draw")}
-    rough = {*moves.rough, *(moves.walks.subjects if moves.walks else ())}
+    rough = {*moves.rough, *(walk.subject for walk in moves.walks)}
     events = {
         "random_seed": sampler.seed,
         "seconds": sampler.seconds,

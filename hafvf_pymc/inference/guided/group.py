@@ -4,6 +4,7 @@ A subject's likelihood depends on a row of values on the link scale. The first c
 subject's own. The others are tied: they follow from the common values, as a shared lapse rate does.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,6 +71,18 @@ class Group:
         """The inverse covariance matrix of a subject's own values."""
         log_sd = self.spread @ common + self.spread_offset
         return precision_and_volume(self.pairs, common, log_sd)[0]
+
+    def prior_of_subjects(
+        self, common: np.ndarray, which: int | slice = slice(None)
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """The log-density of each row of their values, up to a term in the common values."""
+        means, precision = self.means(common)[which, : self.n_own], self.precision(common)
+
+        def log_density(values: np.ndarray) -> np.ndarray:
+            gaps = values[..., : self.n_own] - means
+            return np.asarray(-0.5 * (gaps @ precision * gaps).sum(axis=-1))
+
+        return log_density
 
     def log_prior(self, common: np.ndarray, values: np.ndarray) -> float:
         """Up to a constant."""

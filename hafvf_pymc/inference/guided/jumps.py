@@ -15,7 +15,7 @@ from hafvf_pymc.inference.guided.energy import (
     standardise,
     workspace,
 )
-from hafvf_pymc.inference.guided.entry import entry_point
+from hafvf_pymc.inference.guided.entry import borrowed, entry_point
 from hafvf_pymc.inference.guided.mixture import COMPONENTS
 from hafvf_pymc.inference.guided.packing import (
     Packed,
@@ -124,6 +124,7 @@ def propose_subjects(
     lower the power, the further they can go where the surrogate is wrong. At a power of 0 every
     step is taken, so the surrogate has no say at all.
     """
+    packed = borrowed(packed)
     (count, n), d, rows = values.shape, len(packed.spread), packed.rows
     memory, lanes, blocks = workspace(packed), to_lanes(values), len(packed.cells)
     given, ratios, surrogate = (
@@ -168,6 +169,7 @@ def redraw_group(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """A Gibbs sweep over the means, effects and sds that no likelihood reads."""
+    packed = borrowed(packed)
     count, d, common = len(values), len(packed.spread), common.copy()
     gaps = np.empty((count, d))
     precision = scaled_precision(packed.pairs, common, log_sds(packed, common))[0]

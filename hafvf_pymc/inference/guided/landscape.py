@@ -1,13 +1,14 @@
 """Each subject's log-posterior, given a chain's common values, and ways to move about on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from hafvf_pymc.inference.guided.chain import Chain
-from hafvf_pymc.inference.guided.exploration import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.subjects import LogLikelihood, Subset
 
 _FIRST_STEP, _SETTLED, _APART = 0.25, 0.02, 1.5  # in the group's sds
 _WIDENED = 1.5  # the group, for starts drawn from it
@@ -35,9 +36,9 @@ class Landscape:
     def sd(self) -> np.ndarray:
         return np.linalg.norm(self.root, axis=1)
 
-    def log_prior(self, values: np.ndarray) -> np.ndarray:
-        gaps = (values - self.means)[:, : len(self.root)]
-        return -0.5 * (np.linalg.solve(self.root, gaps.T) ** 2).sum(axis=0)
+    @cached_property
+    def log_prior(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self.group.prior_of_subjects(self.chain.common)
 
     def height(self, values: np.ndarray) -> np.ndarray:
         found = self.likelihood(values, self.only).sum(axis=1)

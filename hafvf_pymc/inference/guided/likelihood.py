@@ -15,10 +15,11 @@ from hafvf_pymc.errors import InputError
 from hafvf_pymc.inference import compiler
 from hafvf_pymc.inference.batches import batches
 from hafvf_pymc.inference.guided.columns import Columns, Reader
-from hafvf_pymc.inference.guided.exploration import Subset
+from hafvf_pymc.inference.guided.subjects import Subset
 from hafvf_pymc.model.agent import Agent
-from hafvf_pymc.model.graph import entries_of, model_data
+from hafvf_pymc.model.graph import copy_of, entries_of, model_data
 from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.simd.lanes import WIDTH
 
 # Subjects evaluated together. It is fixed, so that the number of cores cannot change any rounding.
 _BATCH = 48
@@ -42,6 +43,7 @@ class Likelihood:
         if model.hierarchy.sessions:
             self._cell_of_row += model.hierarchy.sessions.of_row
         self._batches = lru_cache(maxsize=4)(self._split)
+        self._copies = lru_cache(maxsize=WIDTH)(self._copied)
         data = self._batches(())[0].data
         kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
         with compiler.compiling():
@@ -57,30 +59,50 @@ class Likelihood:
         found[wanted] = np.where(total < np.inf, total, -np.inf)[wanted]
         return found
 
+    def of_subject(self, subject: int, candidates: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(candidates))
+        try:
+            with np.errstate(all="ignore"):
+                for batch in self._copies(subject, len(candidates)):
+                    total += np.bincount(batch.cells, self._logp(candidates, batch), len(total))
+                total += self._columns.excess_prior(candidates)
+        except InputError:
+            alone = (np.tile(each, (self._shape[0], 1)) for each in candidates)
+            return np.array([self(values, (subject,))[subject].sum() for values in alone])
+        return np.where(total < np.inf, total, -np.inf)
+
+    def _copied(self, subject: int, copies: int) -> list[_Batch]:
+        return [self._batch(each.tracks, copies) for each in self._split((subject,))]
+
     def _split(self, only: Subset) -> list[_Batch]:
         present = np.unique(self._model.observations.subject)
         wanted = np.intersect1d(present, only) if only else present
         shares = (wanted[i : i + _BATCH] for i in range(0, len(wanted), _BATCH))
         return [self._batch(it) for share in shares for it in batches(self._model.trials, share)]
 
-    def _batch(self, tracks: np.ndarray) -> _Batch:
-        tiers = self._model.hierarchy
+    def _batch(self, tracks: np.ndarray, copies: int | None = None) -> _Batch:
+        """With `copies`, each has a row of the values and a cell of the result to itself."""
+        model, tiers, count = self._model, self._model.hierarchy, copies or 1
         of_tiers = tiers.data()
-        data = {k: v for k, v in model_data(self._model, tracks).items() if k not in of_tiers}
-        learned, scored = map(np.flatnonzero, entries_of(self._model, tracks))
-        readers = [
-            self._columns.reader(tier, learned if name in tiers.learned else scored)
-            for name, tier in tiers.items()
-        ]
-        return _Batch(
-            data, readers, tracks, self._cell_of_row[self._model.observations.row[scored]]
-        )
+        data = {k: v for k, v in model_data(model, tracks, count).items() if k not in of_tiers}
+        learned, scored = entries_of(model, tracks, count)
+        readers = []
+        for name, tier in tiers.items():
+            kept = learned if name in tiers.learned else scored
+            readers.append(
+                self._columns.reader(tier, kept, copy_of(kept, count) if copies else None)
+            )
+        cells = self._cell_of_row[model.observations.row[scored]]
+        return _Batch(data, readers, tracks, copy_of(scored, count) if copies else cells)
 
-    def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
+    def _logp(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         with np.errstate(all="ignore"):
             p = [read(values) for read in batch.readers]
+        return self._function(*batch.data.values(), *p)[0]
+
+    def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         try:
-            (logp,) = self._function(*batch.data.values(), *p)
+            logp = self._logp(values, batch)
         except InputError:  # the learner gave up on someone, which must not affect the others
             if len(batch.tracks) == 1:
                 cell = self._cell_of_row[self._model.trials.track_starts[batch.tracks]]

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hafvf_pymc.inference.guided.chain import Chain
-from hafvf_pymc.inference.guided.exploration import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.landscape import Landscape
-from hafvf_pymc.simd.lanes import WIDTH
+from hafvf_pymc.inference.guided.subjects import LogLikelihood, Subset, worst_subjects
 
 
 class _Heat(NamedTuple):
@@ -93,9 +92,8 @@ class Peaks:
 
 def disputed(searches: list[Peaks], landscape: Landscape) -> Subset:
     """If the chains' searches ended on very different heights, there are more peaks to find.
-    Then these are the subjects on whom they differ most: whole vectors, and about a third."""
+    Then these are the subjects on whom they differ most."""
     is_own = np.arange(landscape.group.n_columns) < landscape.group.n_own
     heights = [landscape.height(np.where(is_own, it.highest, landscape.means)) for it in searches]
     spread = np.ptp(heights, axis=0)
-    count = WIDTH * max(len(spread) // (3 * WIDTH), 1) if spread.max() > _DISPUTED else 0
-    return tuple(sorted(np.argsort(-spread)[:count].tolist()))
+    return worst_subjects(spread, len(spread)) if spread.max() > _DISPUTED else ()

@@ -17,16 +17,17 @@ from scipy import special
 
 from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Moves
 from hafvf_pymc.inference.guided.examples import Examples
-from hafvf_pymc.inference.guided.exploration import Exploration, LogLikelihood
+from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.landscape import Landscape
 from hafvf_pymc.inference.guided.parts import join, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.pieces import Climb, Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
+from hafvf_pymc.inference.guided.subjects import LogLikelihood
 from hafvf_pymc.inference.guided.tuning import stranded, tune_moves
 from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
-from hafvf_pymc.inference.guided.walks import Walks
+from hafvf_pymc.inference.guided.walks import stuck, tune_walks
 from hafvf_pymc.posterior.diagnostics import GROUP_ESS
 from hafvf_pymc.posterior.summary import convergence
 
@@ -157,9 +158,9 @@ class Sampler:
             return [Search(i, group, it, self.rngs[i]) for i, it in enumerate(self.explorations)]
         if self.phase in ("learning", "mending"):
             assert self.examples is not None
-            steps = min(10 + self.look // 40, 25)
+            steps, held = min(10 + self.look // 40, 25), stuck(self._jumps_taken)
             return [
-                Lesson(i, group, self.weights[i], self.examples.of(i), steps, self.seed)
+                Lesson(i, group, self.weights[i], self.examples.of(i, i in held), steps, self.seed)
                 for i in self.untrained
             ]
         bare = enumerate(replace(chain, draws=[], tried=[]) for chain in self.chains)
@@ -194,7 +195,7 @@ class Sampler:
             case "learning":
                 self._start_round(target)
             case "mending":
-                self._tune_moves(target)
+                self._tune_moves(target, self._later_draws)
                 self.mended.append(self.iterations_done)
                 self.phase = "running"
             case "running":
@@ -246,10 +247,14 @@ class Sampler:
 
     def _end_climbs(self, target: Target) -> None:
         self._harvest()
-        found = [self.landmarks, *(each.landmarks for each in self.peaks)]
-        self.landmarks = np.concatenate([each for each in found if each is not None])
+        assert self.landmarks is not None
+        found = np.concatenate([it.landmarks for it in self.peaks if it.landmarks is not None])
+        if only := self.peaks[0].only:  # the others stood still, which marks no peak
+            others = np.setdiff1d(np.arange(target.group.n_subjects), only)
+            found[:, others] = self.landmarks[-len(found) :, others]
+        self.landmarks = np.concatenate([self.landmarks, found])
         landscape = Landscape(self.chains[0], target.group, target.likelihood)
-        if not self.peaks[0].only and (again := disputed(self.peaks, landscape)):
+        if not only and (again := disputed(self.peaks, landscape)):
             self.peaks = [Peaks(_HARDER_CLIMBS * self.tune, again) for _ in self.chains]
         else:
             self.phase, self.peaks = "learning", []
@@ -273,18 +278,25 @@ class Sampler:
         return Draw(*(np.concatenate(each[:, each.shape[1] // 4 :]) for each in self.history()))
 
     @property
+    def _jumps_taken(self) -> np.ndarray:
+        """A geometric mean, as some chains may be in a smooth part while the others are stuck."""
+        if self.round < len(_FIRST_ROUNDS):
+            return np.ones(len(self.weights))
+        return np.exp(np.mean([np.log(it.jumps_taken + 1e-3) for it in self.chains], axis=0))
+
+    @property
     def _has_many(self) -> bool:
         return len(self.weights) > _MANY_SUBJECTS
 
-    def _tune_moves(self, target: Target) -> Moves:
+    def _tune_moves(self, target: Target, draws: Draw) -> Moves:
         assert self.landmarks is not None
         step, shifts = (self.moves.step, self.moves.shifts) if self.moves else (0.25, None)
-        draws = self._later_draws
         self.moves = tune_moves(
             target.group,
             np.array([join(target.group, each) for each in np.array(self.weights)]),
             draws,
             self.landmarks,
+            stuck(self._jumps_taken),
             step,
             self.target_accept,
             self.rngs[-1],
@@ -292,23 +304,21 @@ class Sampler:
         )
         self.moves.repeats, self.moves.particles = self.repeats, self.particles
         self.moves.shifts = shifts
-        if self.round >= len(_FIRST_ROUNDS):
-            taken = np.array([chain.jumps_taken for chain in self.chains])
-            self.moves.walks = Walks.tuned(
-                target.group, self.moves.weights, draws.values, taken, self.rngs[-1]
-            )
+        self.moves.walks = tune_walks(
+            target.group, draws[:2], self._jumps_taken, target.likelihood, self.rngs[-1]
+        )
         for chain in self.chains:
             chain.shortfall = None
         return self.moves
 
     def _start_round(self, target: Target) -> None:
         assert self.landmarks is not None
-        moves = self._tune_moves(target)
+        draws, rng = self._later_draws, self.rngs[-1]
+        moves = self._tune_moves(target, draws)
         if self.speeds is not None:
-            draws, rng = self._later_draws[:3], self.rngs[-1]
             screened = self.round >= _ROUND_OF_SCREENS
             moves.shifts = Shifts.tuned(
-                target.group, draws, self.speeds, target.likelihood, rng, screened=screened
+                target.group, draws[:3], self.speeds, target.likelihood, rng, screened=screened
             )
         for chain in self.chains:
             chain.iteration = 0
@@ -347,6 +357,7 @@ class Sampler:
         elif settled and verdict.diverges and careful:
             self.target_accept = careful[0]
             self._tune_again(history)
+            self.repeats = math.ceil(self.repeats / 2)  # each will take about twice the leapfrogs
         elif not settled or (lacking > self.tuned + self.look and not self.final):
             self._tune_again(history)
         elif self.look >= MOST_DRAWS * MOST_THINNING or (

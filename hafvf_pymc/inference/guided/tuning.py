@@ -1,24 +1,23 @@
 """From the chains' recent draws and the subjects' surrogates, the moves for the next stretch."""
 
-import math
-
 import numpy as np
 
 from hafvf_pymc.inference.guided.chain import Draw, Moves, log_chance_to_move
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.mixture import fit_mixture
 from hafvf_pymc.inference.guided.parts import joined_shape
+from hafvf_pymc.inference.guided.subjects import worst_subjects
 from hafvf_pymc.inference.guided.surrogate import predict
 from hafvf_pymc.inference.guided.tilt import fit_tilt
 from hafvf_pymc.inference.guided.trajectory import STATISTICS, transition
 from hafvf_pymc.inference.normal_fit import fit_normal
-from hafvf_pymc.simd.lanes import WIDTH
 
 _DRAWS = 400
 _CAPS = np.array([-2.0, -1.0, -0.5, 0.0, 0.3, 0.6, 1.0, 1.5, 2.5])  # above the median shortfall
 _VARIANCE_COST = 1.5  # of a unit of variance in the log acceptance ratio, in pinned subjects
 _ROUGH = 0.25  # variance of a surrogate's shortfall
 _FAR_TOO_LOW = 2.0  # nats
+_HELD = 8.0  # nats off the cap of a subject whom NUTS would only lead over a cliff
 _STEP_TRIALS = 60
 _STIFF = (0.0, 0.06, 0.12, 0.25)  # mobilities below which subjects may be left out of trajectories
 _STIFF_COST = 1.3  # the factor that each next one of those must gain
@@ -29,6 +28,7 @@ def tune_moves(
     weights: np.ndarray,
     draws: Draw,
     landmarks: np.ndarray,
+    held: np.ndarray,
     step: float,
     target_accept: float,
     rng: np.random.Generator,
@@ -43,7 +43,7 @@ def tune_moves(
     surrogate, slopes = (np.array(each) for each in zip(*predictions, strict=True))
     shortfall = np.maximum(draws.log_likelihood[picked].T - surrogate, -1e3)
     visited = np.concatenate([values, landmarks]).swapaxes(0, 1)
-    size = len(group.centre)
+    size, variance = len(group.centre), shortfall.var(axis=1)
     moves = Moves(
         group,
         weights,
@@ -54,8 +54,9 @@ def tune_moves(
         np.eye(size),
         _pinned_curvature(group, common),
         step,
-        _roughest(shortfall.var(axis=1)),
+        worst_subjects(variance, (variance > _ROUGH).sum()),
     )
+    moves.caps[held] -= _HELD
     if tilted:  # from all the draws, as the sum over subjects is noisy
         moves.tilt = fit_tilt(draws.common, _shortfall(moves, draws))
     _fit_scales(moves, common, values, rng)
@@ -84,14 +85,6 @@ def _shortfall(moves: Moves, draws: Draw) -> np.ndarray:
     by_subject = zip(moves.weights, draws.values.swapaxes(0, 1), strict=True)
     surrogate = [predict(joined_shape(moves.group), *each)[0] for each in by_subject]
     return np.maximum(draws.log_likelihood.T - surrogate, -1e3)
-
-
-def _roughest(variance: np.ndarray) -> tuple[int, ...]:
-    """Whole vectors of subjects, as part of one takes as long; at most about a third of all."""
-    vectors = min(
-        math.ceil((variance > _ROUGH).sum() / WIDTH), max(len(variance) // (3 * WIDTH), 1)
-    )
-    return tuple(sorted(np.argsort(-variance)[: vectors * WIDTH].tolist()))
 
 
 def _caps(shortfall: np.ndarray) -> np.ndarray:

@@ -1,113 +1,164 @@
 """Many Metropolis steps, for the few subjects whose cliffs no surrogate can follow.
 
-A step is part of the difference between two of the subject's earlier draws (ter Braak & Vrugt
-2008), so it runs along the ridges. Few are accepted, but one subject's likelihood costs little.
+The steps are taken where the subject's earlier draws lie flat. Some leap to near those draws. The
+others are part of the difference between two of them (ter Braak & Vrugt 2008).
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.exploration import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.group import Group
-from hafvf_pymc.inference.guided.parts import joined_shape
-from hafvf_pymc.inference.guided.surrogate import predict
+from hafvf_pymc.inference.guided.mixture import COMPONENTS, fit_mixture
+from hafvf_pymc.inference.guided.sheet import Sheet
+from hafvf_pymc.inference.guided.subjects import LogLikelihood
 from hafvf_pymc.simd.lanes import WIDTH
 
-_SELDOM = 0.1  # share of a subject's jumps that move it
-_TRIED_PER_JUMP, _MOST_TRIED = 3, 256  # steps, for each jump that it takes to move once
-_SIZES = (1.0, 0.6, 0.6, 0.3, 0.1)
-_JITTER = 0.003  # on the link scale, as the earlier draws may all be the same
-_LEARNER_SHARE = 0.9  # of the steps; the others are in the response's columns, which have no cliffs
-_HOPELESS, _LEAST_HOPEFUL = 8.0, 0.1  # a change of the surrogate, in nats; a share of the steps
-_PLACES = 400
+_SELDOM, _HARDLY_EVER = 0.1, 0.03  # shares of a subject's jumps that move it
+_STEPS_PER_JUMP, _MOST_STEPS = 3, 64  # for each jump that it takes to move once
+_SIZES = (1.0, 0.6, 0.6, 0.3, 0.1, 0.03)
+_JITTER = 0.003  # times a step's size, in the draws' sds, as they may all be the same
+_LEAP_SHARE = 0.4
+_RESPONSE_SHARE = 0.1  # of the steps; the response's columns have no cliffs
+_PLACES, _MOST_FITTED = 400, 2000
+_SURVEYS, _SURVEY_LENGTH = 6, 8  # the length is in iterations
+
+type Density = Callable[[np.ndarray], np.ndarray]  # of values (candidate, column)
 
 
-@dataclass
-class Walks:
-    group: Group
-    subjects: Subset
-    weights: np.ndarray  # of their surrogates
-    places: np.ndarray  # (draw, one of those subjects, column)
-    count: int = _PLACES  # of steps in an iteration
+class _Steps(NamedTuple):
+    """Each row is a point to leap to, or else a step that is as likely as its opposite."""
+
+    rows: np.ndarray  # (step, column), in flat coordinates
+    leaps: np.ndarray
+    log_density: np.ndarray  # of leaping to each row
+
+
+@dataclass(frozen=True)
+class Walk:
+    subject: int
+    count: int  # of steps in an iteration
+    columns: np.ndarray  # the learner's, which the sheet is about
+    sheet: Sheet
+    places: np.ndarray  # (draw, own column): earlier draws, with those columns flattened
+    means: np.ndarray  # of the normals from which leaps are drawn
+    roots: np.ndarray
 
     @classmethod
-    def tuned(
-        cls,
-        group: Group,
-        weights: np.ndarray,
-        values: np.ndarray,
-        jumps_taken: np.ndarray,
-        rng: np.random.Generator,
-    ) -> Self | None:
-        """From draws of all subjects' values, and the shares (chain, subject) of jumps taken."""
-        # A geometric mean, as some chains may be in a smooth part while the others are stuck.
-        taken = np.exp(np.log(jumps_taken + 1e-3).mean(axis=0))
-        worst = np.argsort(taken)[:WIDTH]
-        who = sorted(worst[taken[worst] < _SELDOM].tolist())
-        if not (who and group.n_own):
-            return None
-        walks = cls(group, tuple(who), weights[who], rng.choice(values[:, who], _PLACES))
-        hopeful = walks._hopeful(walks.places, walks._steps(rng)).any(axis=1).mean()
-        tried = min(_TRIED_PER_JUMP / taken.min(), _MOST_TRIED)
-        walks.count = math.ceil(tried / max(hopeful, _LEAST_HOPEFUL))
-        return walks
+    def among(
+        cls, draws: np.ndarray, group: Group, subject: int, count: int, rng: np.random.Generator
+    ) -> Self:
+        columns, places = (
+            group.learner_columns,
+            rng.permutation(draws)[:_MOST_FITTED, : group.n_own],
+        )
+        sheet = Sheet.through(places[:, columns], rng)
+        places[:, columns] = sheet.flattened(places[:, columns])
+        means, roots = fit_mixture(places[None, :, columns], rng)
+        return cls(subject, count, columns, sheet, places[:_PLACES], means[0], roots[0])
 
     def run(
         self,
-        common: np.ndarray,
         values: np.ndarray,
-        log_likelihood: np.ndarray,
-        likelihood: LogLikelihood,
+        found: float,
+        prior: Density,
+        likelihood: Density,
         rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """All subjects' new values, and their log-likelihoods."""
-        who, own, steps = np.array(self.subjects), self.group.n_own, self._steps(rng)
-        means, precision = self.group.means(common)[who], self.group.precision(common)
-        values, log_likelihood = values.copy(), log_likelihood.copy()
+    ) -> tuple[np.ndarray, float]:
+        """From the subject's values and their log-likelihood, new ones.
 
-        def height(values: np.ndarray, found: np.ndarray) -> np.ndarray:
-            gaps = (values[who] - means)[:, :own]
-            return np.asarray(found[who] - 0.5 * (gaps @ precision * gaps).sum(axis=1))
+        Most steps are refused. So the next few are tried at once, and those after the first that
+        is accepted are tried again from there.
+        """
+        steps, done = self._steps(self.count + WIDTH, len(values), rng), 0
+        while done < self.count:
+            tried, ratio = self._try(values[None], steps, done, prior)
+            new = likelihood(tried)
+            accepted = (new - found + ratio > -rng.exponential(size=WIDTH))[: self.count - done]
+            if accepted.any():
+                first = int(accepted.argmax())
+                values, found, done = tried[first], new[first], done + first + 1
+            else:
+                done += WIDTH
+        return values, found
 
-        now, hopeful = height(values, log_likelihood), self._hopeful(values[None, who], steps)
-        while len(ahead := np.flatnonzero(hopeful.any(axis=1))):
-            tried, first = values.copy(), ahead[0]
-            tried[who] += steps[first]
-            found = likelihood(tried, self.subjects).sum(axis=1)
-            higher = height(tried, found) - now > -rng.exponential(size=len(who))
-            moved, steps, hopeful = (
-                who[higher & hopeful[first]],
-                steps[first + 1 :],
-                hopeful[first + 1 :],
+    def survey(
+        self, values: np.ndarray, prior: Density, likelihood: Density, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The places (time, walker, column) of a vector of walkers, who are no part of a chain."""
+        count, found, places = _SURVEY_LENGTH * self.count, likelihood(values), []
+        steps = self._steps(count * WIDTH, values.shape[1], rng)
+        for done in range(count):
+            tried, ratio = self._try(values, steps, done * WIDTH, prior)
+            new = likelihood(tried)
+            accepted = new - found + ratio > -rng.exponential(size=WIDTH)
+            values, found = (
+                np.where(accepted[:, None], tried, values),
+                np.where(accepted, new, found),
             )
-            if len(moved):
-                values[moved], log_likelihood[moved] = tried[moved], found[moved]
-                now, hopeful = (
-                    height(values, log_likelihood),
-                    self._hopeful(values[None, who], steps),
-                )
-        return values, log_likelihood
+            places.append(values)
+        return np.array(places[::-_SURVEY_LENGTH][::-1])
 
-    def _steps(self, rng: np.random.Generator) -> np.ndarray:
-        """(step, subject, column). Each is as likely as its opposite."""
-        one, other = rng.choice(self.places, (2, self.count))
-        steps = rng.choice(_SIZES, (self.count, 1, 1)) * (one - other)
-        steps += _JITTER * rng.normal(size=steps.shape)
-        columns = np.arange(self.group.n_columns)
-        of_learner = np.isin(columns, self.group.learner_columns)
-        of_response = ~of_learner & (columns < self.group.n_own)
-        in_response = (rng.random((self.count, 1, 1)) > _LEARNER_SHARE) & of_response.any()
-        return np.asarray(steps * np.where(in_response, of_response, of_learner))
+    def _try(
+        self, values: np.ndarray, steps: _Steps, first: int, prior: Density
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Where a vector of steps lead, and what to add to each rise in log-likelihood."""
+        rows, leaps, forth = (each[first : first + WIDTH] for each in steps)
+        tried, flat = values + rows, self.sheet.flattened(values[:, self.columns])
+        tried[:, self.columns] = self.sheet.bent(rows[:, self.columns] + ~leaps[:, None] * flat)
+        return tried, prior(tried) - prior(values) + leaps * (self._log_density(flat) - forth)
 
-    def _hopeful(self, starts: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """(step, subject). The others are refused unseen: uphill too, so that it is reversible."""
-        shape = joined_shape(self.group)
-        changes = [
-            predict(shape, weights, starts[:, i] + steps[:, i])[0]
-            - predict(shape, weights, starts[:, i])[0]
-            for i, weights in enumerate(self.weights)
-        ]
-        return np.asarray(abs(np.transpose(changes)) < _HOPELESS)
+    def _steps(self, count: int, width: int, rng: np.random.Generator) -> _Steps:
+        (one, other), own = rng.choice(self.places, (2, count)), self.places.shape[1]
+        rows = np.zeros((count, width))
+        rows[:, :own] = one - other + _JITTER * rng.normal(size=one.shape)
+        kinds, of_learner = rng.random(count), np.isin(range(width), self.columns)
+        in_response = (kinds > 1 - _RESPONSE_SHARE) & (len(self.columns) < own)
+        rows *= rng.choice(_SIZES, (count, 1)) * (of_learner ^ in_response[:, None])
+        leaps = kinds < _LEAP_SHARE
+        picked = rng.integers(COMPONENTS, size=leaps.sum())
+        noise = rng.normal(size=(len(picked), len(self.columns), 1))
+        rows[np.ix_(leaps, self.columns)] = (
+            self.means[picked] + (self.roots[picked] @ noise)[..., 0]
+        )
+        return _Steps(rows, leaps, self._log_density(rows[:, self.columns]))
+
+    def _log_density(self, flat: np.ndarray) -> np.ndarray:
+        standard = np.linalg.solve(self.roots, (flat - self.means[:, None]).mT)
+        volumes = np.log(self.roots.diagonal(axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+        return np.asarray(np.logaddexp.reduce(-0.5 * (standard**2).sum(axis=1) - volumes))
+
+
+def tune_walks(
+    group: Group,
+    draws: tuple[np.ndarray, np.ndarray],
+    taken: np.ndarray,
+    likelihood: LogLikelihood,
+    rng: np.random.Generator,
+) -> list[Walk]:
+    """From draws of the common and the subjects' values, and each one's share of jumps taken.
+
+    Such a subject's draws are too few to show its sheet. So walkers go on from them, and the
+    sheet is fitted again and again to where they have been.
+    """
+    walks, (common, values) = [], draws
+    for subject in np.argsort(taken)[: min((taken < _SELDOM).sum(), WIDTH * group.n_own, WIDTH)]:
+        count = math.ceil(min(_STEPS_PER_JUMP / taken[subject], _MOST_STEPS))
+        of_subject = partial(likelihood.of_subject, subject)
+        places, walkers = values[:, subject], rng.choice(values[:, subject], WIDTH)
+        for _ in range(_SURVEYS):
+            prior = group.prior_of_subjects(rng.choice(common), subject)
+            walk = Walk.among(places, group, int(subject), count, rng)
+            visited = walk.survey(walkers, prior, of_subject, rng)
+            places, walkers = np.vstack([places[-_MOST_FITTED:], *visited]), visited[-1]
+        walks.append(Walk.among(places, group, int(subject), count, rng))
+    return walks
+
+
+def stuck(taken: np.ndarray) -> np.ndarray:
+    """The subjects whom only walks can move."""
+    return np.intersect1d(np.argsort(taken)[:WIDTH], np.flatnonzero(taken < _HARDLY_EVER))
