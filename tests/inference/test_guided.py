@@ -127,11 +127,15 @@ def test_chains_that_dispute_a_peak_search_again_for_those_subjects_alone():
 
     start = np.zeros((20, 3))
     chain = Chain(group.centre, start, likelihood(start)[:, 0], rng)
-    landscape, lucky = Landscape(chain, group, likelihood), start.copy()
+    elsewhere = replace(chain, common=group.centre + [5, 0, 0, 0, 0, 0])
+    landscapes = [Landscape(each, group, likelihood) for each in (elsewhere, chain)]
+    lucky = start.copy()
     lucky[13] = peak
     missed, hit = (Peaks(1, values=each[None], heights=[np.zeros(20)]) for each in (start, lucky))
-    assert disputed([missed, missed], landscape) == ()
-    again = Peaks(200, disputed([missed, hit], landscape))
+    # Peaks that differ only because the chains' groups do are no dispute.
+    shifted = replace(missed, values=missed.values + [1, 0, 0])
+    assert disputed([shifted, missed], landscapes) == ()
+    again = Peaks(200, disputed([shifted, hit], landscapes))
     assert 13 in again.only and len(again.only) < 20
     while again.landmarks is None:
         again.advance(chain, group, likelihood)

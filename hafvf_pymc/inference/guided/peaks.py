@@ -33,7 +33,7 @@ _HEATS = (
     _Heat(0.01, 14, False),
 )
 _TRIAL_CLIMBS = 24  # over all subjects
-_SAME_HEIGHT, _DISPUTED = 2.0, 6.0  # nats
+_SAME_HEIGHT, _DISPUTED = 2.0, 3.0  # nats
 _LANDMARKS = 12
 _CLEARLY_HIGHER = 2.0  # nats for each column, which a peak's narrowness is unlikely to outweigh
 
@@ -90,10 +90,14 @@ class Peaks:
         chain.log_likelihood = landscape.likelihood(chain.values).sum(axis=1)
 
 
-def disputed(searches: list[Peaks], landscape: Landscape) -> Subset:
-    """If the chains' searches ended on very different heights, there are more peaks to find.
-    Then these are the subjects on whom they differ most."""
-    is_own = np.arange(landscape.group.n_columns) < landscape.group.n_own
-    heights = [landscape.height(np.where(is_own, it.highest, landscape.means)) for it in searches]
-    spread = np.ptp(heights, axis=0)
-    return worst_subjects(spread, len(spread)) if spread.max() > _DISPUTED else ()
+def disputed(searches: list[Peaks], landscapes: list[Landscape]) -> Subset:
+    """If one chain missed a peak that another found, there are more to find. Then these are the
+    subjects in whom most was missed. Each chain judges, as their groups still differ."""
+    missed = []
+    for search, landscape in zip(searches, landscapes, strict=True):
+        is_own = np.arange(landscape.group.n_columns) < landscape.group.n_own
+        peaks = (np.where(is_own, each.highest, landscape.means) for each in searches)
+        highest = np.max([landscape.height(each) for each in peaks], axis=0)
+        missed.append(highest - landscape.height(search.highest))
+    most = np.max(missed, axis=0)
+    return worst_subjects(most, len(most)) if most.max() > _DISPUTED else ()

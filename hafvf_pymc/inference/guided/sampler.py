@@ -253,8 +253,8 @@ class Sampler:
             others = np.setdiff1d(np.arange(target.group.n_subjects), only)
             found[:, others] = self.landmarks[-len(found) :, others]
         self.landmarks = np.concatenate([self.landmarks, found])
-        landscape = Landscape(self.chains[0], target.group, target.likelihood)
-        if not only and (again := disputed(self.peaks, landscape)):
+        landscapes = [Landscape(chain, target.group, target.likelihood) for chain in self.chains]
+        if not only and (again := disputed(self.peaks, landscapes)):
             self.peaks = [Peaks(_HARDER_CLIMBS * self.tune, again) for _ in self.chains]
         else:
             self.phase, self.peaks = "learning", []
