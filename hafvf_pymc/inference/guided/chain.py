@@ -14,6 +14,7 @@ from hafvf_pymc.inference.guided.subjects import LogLikelihood, Subset
 from hafvf_pymc.inference.guided.tilt import Tilt, add_tilt, no_tilt
 from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, STATISTICS, transition
 from hafvf_pymc.inference.guided.walks import Walk
+from hafvf_pymc.simd.lanes import WIDTH
 
 # A subject's proposals take turns: so many steps on the surrogate, raised to this power.
 _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
@@ -55,6 +56,11 @@ class Moves:
     @cached_property
     def packed(self) -> Packed:
         return pack(self.group, self.weights, self.normal, self.mixture, self.tilt)
+
+    @property
+    def rough_turns(self) -> int:
+        """Where one subject needs walks, others stick at times. They get about as much work."""
+        return bool(self.rough) * (_ROUGH_TURNS + sum(each.count for each in self.walks) // WIDTH)
 
     @cached_property
     def _mean_variances(self) -> np.ndarray:
@@ -119,7 +125,7 @@ class Chain:
             statistics = self._move_together(moves, likelihood)
             taken = self._move_subjects(moves, likelihood, self.iteration)
             self.jumps_taken = self.jumps_taken + (1.0 * taken - self.jumps_taken) / _MEMORY
-            for turn in range(_ROUGH_TURNS * bool(moves.rough)):
+            for turn in range(moves.rough_turns):
                 self._move_subjects(moves, likelihood, self.iteration + turn + 1, moves.rough)
             if moves.walks:
                 self._walk(moves, likelihood)

@@ -44,7 +44,7 @@ _PARTICLE_COST, _WALK_COST = 600, 60  # in leapfrogs; the walks are those betwee
 _CHEAP_LEAPFROGS, _OFTEN_ACCEPTED = 50, 0.6  # so many cost little beside the rest of an iteration
 _BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
 _STRETCH = 200  # iterations between two harvests of examples
-_LATEST = 50  # iterations, by which a chain is found stranded
+_LATEST = 50  # iterations, by which a chain is found stranded; a stretch, if any subject is rough
 _MOST_ROUNDS_KEPT = 4
 # With more, the first surrogates' errors add up until NUTS is always refused. The chains would stay
 # far from the posterior, and the surrogates would never get the examples that they need.
@@ -210,7 +210,7 @@ class Sampler:
                         [[row[:size] for row in each.draws[self.first :]] for each in self.chains]
                     )
                     self.r_hat = convergence(common.transpose(2, 0, 1), "r_hat")["r_hat"].max()
-                self.stop = min(self.stop + _STRETCH, self.look)
+                self.stop = min(self.stop + self._stretch, self.look)
                 if self.phase == "running" and not self.final:
                     self._look_for_stranded()
 
@@ -274,6 +274,10 @@ class Sampler:
             self.phase = "mending" if self.untrained else "running"
 
     @property
+    def _stretch(self) -> int:
+        return _LATEST if self.moves and self.moves.rough else _STRETCH
+
+    @property
     def _later_draws(self) -> Draw:
         return Draw(*(np.concatenate(each[:, each.shape[1] // 4 :]) for each in self.history()))
 
@@ -290,23 +294,22 @@ class Sampler:
 
     def _tune_moves(self, target: Target, draws: Draw) -> Moves:
         assert self.landmarks is not None
-        step, shifts = (self.moves.step, self.moves.shifts) if self.moves else (0.25, None)
+        old = self.moves
         self.moves = tune_moves(
             target.group,
             np.array([join(target.group, each) for each in np.array(self.weights)]),
             draws,
             self.landmarks,
             stuck(self._jumps_taken),
-            step,
+            old.step if old else 0.25,
             self.target_accept,
             self.rngs[-1],
+            particles=self.particles,
             tilted=self._has_many and self.round > 1,
         )
-        self.moves.repeats, self.moves.particles = self.repeats, self.particles
-        self.moves.shifts = shifts
-        self.moves.walks = tune_walks(
-            target.group, draws[:2], self._jumps_taken, target.likelihood, self.rngs[-1]
-        )
+        self.moves.repeats = self.repeats
+        if old:
+            self.moves.shifts, self.moves.walks = old.shifts, old.walks
         for chain in self.chains:
             chain.shortfall = None
         return self.moves
@@ -315,6 +318,7 @@ class Sampler:
         assert self.landmarks is not None
         draws, rng = self._later_draws, self.rngs[-1]
         moves = self._tune_moves(target, draws)
+        moves.walks = tune_walks(target.group, draws[:2], self._jumps_taken, target.likelihood, rng)
         if self.speeds is not None:
             screened = self.round >= _ROUND_OF_SCREENS
             moves.shifts = Shifts.tuned(
@@ -332,7 +336,7 @@ class Sampler:
             self.look = self.draws * self.thin
         else:
             self._head_for(max(0.5 * self.tuned, 10 * self.thin))
-        self.phase, self.stop = "running", min(_STRETCH, self.look)
+        self.phase, self.stop = "running", min(self._stretch, self.look)
 
     def _harvest(self) -> None:
         tried = [row for chain in self.chains for row in chain.tried]

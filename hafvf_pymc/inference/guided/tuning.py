@@ -18,6 +18,9 @@ _VARIANCE_COST = 1.5  # of a unit of variance in the log acceptance ratio, in pi
 _ROUGH = 0.25  # variance of a surrogate's shortfall
 _FAR_TOO_LOW = 2.0  # nats
 _HELD = 8.0  # nats off the cap of a subject whom NUTS would only lead over a cliff
+# Nats onto the caps for each e-fold of particles. They average a shortfall out, whereas one pinned
+# subject can hold the whole group still.
+_LEEWAY = 1.8
 _STEP_TRIALS = 60
 _STIFF = (0.0, 0.06, 0.12, 0.25)  # mobilities below which subjects may be left out of trajectories
 _STIFF_COST = 1.3  # the factor that each next one of those must gain
@@ -33,6 +36,7 @@ def tune_moves(
     target_accept: float,
     rng: np.random.Generator,
     *,
+    particles: int,
     tilted: bool,
 ) -> Moves:
     """`landmarks` are values (point, subject, column) whose modes must stay within reach."""
@@ -55,8 +59,10 @@ def tune_moves(
         _pinned_curvature(group, common),
         step,
         worst_subjects(variance, (variance > _ROUGH).sum()),
+        particles=particles,
     )
-    moves.caps[held] -= _HELD
+    is_held = np.isin(range(group.n_subjects), held)
+    moves.caps += np.where(is_held, -_HELD, _LEEWAY * np.log(particles))
     if tilted:  # from all the draws, as the sum over subjects is noisy
         moves.tilt = fit_tilt(draws.common, _shortfall(moves, draws))
     _fit_scales(moves, common, values, rng)
@@ -75,9 +81,10 @@ def tune_moves(
 
 def stranded(moves: Moves, latest: Draw) -> list[int]:
     """The subjects whom some chain mostly holds where the surrogate is far too low. Nearly every
-    proposal to leave such a place is refused."""
+    proposal to leave such a place is refused, unless the subject walks."""
     by_chain = [_shortfall(moves, Draw(*each)) for each in zip(*latest, strict=True)]
-    return np.flatnonzero(np.median(by_chain, axis=2).max(axis=0) > _FAR_TOO_LOW).tolist()
+    found = np.flatnonzero(np.median(by_chain, axis=2).max(axis=0) > _FAR_TOO_LOW)
+    return np.setdiff1d(found, [walk.subject for walk in moves.walks]).tolist()
 
 
 def _shortfall(moves: Moves, draws: Draw) -> np.ndarray:
