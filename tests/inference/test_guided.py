@@ -127,13 +127,13 @@ def test_chains_that_dispute_a_peak_search_again_for_those_subjects_alone():
 
     start = np.zeros((20, 3))
     chain = Chain(group.centre, start, likelihood(start)[:, 0], rng)
-    elsewhere = replace(chain, common=group.centre + [5, 0, 0, 0, 0, 0])
+    elsewhere = replace(chain, common=group.centre + 5 * np.eye(6)[0])
     landscapes = [Landscape(each, group, likelihood) for each in (elsewhere, chain)]
     lucky = start.copy()
     lucky[13] = peak
     missed, hit = (Peaks(1, values=each[None], heights=[np.zeros(20)]) for each in (start, lucky))
     # Peaks that differ only because the chains' groups do are no dispute.
-    shifted = replace(missed, values=missed.values + [1, 0, 0])
+    shifted = replace(missed, values=missed.values + np.eye(3)[0])
     assert disputed([shifted, missed], landscapes) == ()
     again = Peaks(200, disputed([shifted, hit], landscapes))
     assert 13 in again.only and len(again.only) < 20
