@@ -114,7 +114,9 @@ def _fit(model: "Model", settings: Mapping[str, Any], replaceable: Path | None) 
             return model.fit(**settings)
         except CheckpointError as error:
             if replaceable is None:
-                raise CheckpointError(f"{error} --overwrite deletes it for you.") from None
+                raise CheckpointError(
+                    f"{error} --overwrite deletes it, and replaces any results in that folder."
+                ) from None
             replaceable.unlink()
             return model.fit(**settings)
 
@@ -163,8 +165,9 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
         report,
         lambda path: "events" in asked and fit.events(path, **asked["events"]),
     ]
-    names = (*DERIVED, EVENTS)
-    complete = True
+    names, complete = (*DERIVED, EVENTS), True
+    if show:
+        console.note("Writing the tables and the report ...")
     for name, step in zip(names, steps, strict=True):
         try:
             step(folder / name)

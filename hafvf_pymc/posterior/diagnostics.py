@@ -92,10 +92,10 @@ def what_ran(fit: Posterior) -> str:
     if run["sampler"] != "auto":
         return f"NUTS of {run['sampler']} made {chains} tuning steps."
     thinned = f", keeping one iteration in {run['thin']}" if run["thin"] > 1 else ""
-    rough = run["rough_subjects"]
+    rough = len(run["rough_subjects"])
     return (
         f"NUTS with moves of single subjects made {chains} tuning steps{thinned}."
-        + f" The {len(rough)} subjects with the roughest likelihoods had extra moves." * bool(rough)
+        + f" The {rough} subjects with the least exact surrogates had extra moves." * bool(rough)
     )
 
 

@@ -31,7 +31,8 @@ class Posterior:
         The default sampler adds `extra_tune`, the iterations of tuning beyond `tune`; `thin`, the
         iterations for each draw; `refinements`, how often the surrogates were refitted after the
         first draw; `trajectories`, the runs of NUTS in one proposal; `rough_subjects`, who had
-        extra moves; and `resumptions`, how often it went on from a checkpoint.
+        extra moves; and `resumptions`, how often it went on from a checkpoint. The seconds are
+        those of all its runs.
         """
         return json.loads(self.idata.attrs["hafvf_run"])
 

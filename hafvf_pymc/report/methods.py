@@ -90,7 +90,8 @@ def _inference(fit: Posterior) -> Iterator[str]:
             "Any predictive accuracy is by Pareto-smoothed leave-one-out cross-validation "
             "(Vehtari et al. 2017), with ArviZ (Martin et al. 2026)."
         )
-    yield f"We used {in_words(f'{k} {number}' for k, number in run['versions'].items())}."
+    used = {k: v for k, v in run["versions"].items() if k != "nutpie" or run["sampler"] != "auto"}
+    yield f"We used {in_words(f'{name} {number}' for name, number in used.items())}."
 
 
 def _answers(fit: Posterior) -> Iterator[str]:
@@ -128,14 +129,14 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
             "after the first kept draw, and were held fixed in between."
         )
     if rough := run.get("rough_subjects"):
-        yield f"The {len(rough)} participants with the roughest likelihoods made extra moves."
+        yield f"The {len(rough)} participants with the least exact approximations had extra moves."
     if thin > 1:
         yield f"One iteration in {thin} was kept as a draw."
     if terms := run.get("additions"):
         yield f"The PyMC model had further terms of our own: {', '.join(terms)}."
     if run["restarts"]:
         yield "Chains that fell far behind in tuning were restarted from draws of the others."
-    if run["until_converged"]:
+    if run["until_converged"] and not run["interrupted"]:
         yield "The chains were lengthened in steps until convergence, or up to a fixed limit."
     if run["interrupted"]:
         yield "Sampling was interrupted before its planned end."

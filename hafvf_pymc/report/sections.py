@@ -14,7 +14,7 @@ from hafvf_pymc.core.trials.describe import facts
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.posterior.cells import as_names, varies_within_subjects
-from hafvf_pymc.posterior.diagnostics import diagnose, sampling_problems, sampling_report
+from hafvf_pymc.posterior.diagnostics import diagnose, sampling_problems, sampling_report, what_ran
 from hafvf_pymc.posterior.questions import requests
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.posterior.summary import summarise
@@ -67,6 +67,7 @@ def verdict(fit: Posterior, name: str = "") -> Text:
 def diagnostics(fit: Posterior) -> Iterator[Block]:
     yield verdict(fit)
     if figures := sampling_report(fit)[1]:
+        yield Text(what_ran(fit))
         names = {
             "draws": ("Draws", ",.0f"),
             "divergences": ("Divergences", ",.0f"),

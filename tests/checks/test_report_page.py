@@ -6,6 +6,7 @@ import pytest
 from check_helpers import bandit, stand_in, stream, two_step
 
 import hafvf_pymc as hv
+from hafvf_pymc.posterior.diagnostics import what_ran
 from hafvf_pymc.report import blocks, scores, write_report
 
 pytestmark = pytest.mark.filterwarnings("error:The report lacks", "ignore::hafvf_pymc.FitWarning")
@@ -56,6 +57,7 @@ def test_a_page_is_whole_and_labels_stay_text(page_of):
     assert all(name in page.text for name in names)
     assert all(link.startswith(("#", "data:image/png")) for link in page.links)
     assert "not shown" not in page.text.lower()
+    assert what_ran(fit) and what_ran(fit) in page.text
     assert page.text.index("should not be trusted yet") < page.text.index("Missed trials")
     assert f"{fit.loo().elpd:.1f}" in page.text
     assert f"{fit.summary().loc['kappa0_group', 'median']:.3g}" in page.text

@@ -1,5 +1,6 @@
 """A fit that is ended at any moment goes on from its checkpoint, to the very same draws."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -113,3 +114,12 @@ def test_a_file_that_is_no_whole_checkpoint_is_refused(model, unbroken, tmp_path
     monkeypatch.setattr(checkpoint, "FORMAT", 0)
     with pytest.raises(CheckpointError, match="later version"):
         model.fit(**SHORT, checkpoint=unbroken[1])
+
+
+def test_progress_names_each_stage_and_the_time_left(model, monkeypatch, capsys):
+    monkeypatch.setattr(driver, "_WAVE_SECONDS", 0.01)
+    monkeypatch.setattr("hafvf_pymc._util.progress._LOG_SECONDS", 0)
+    model.fit(**SHORT | {"progressbar": True})
+    shown = capsys.readouterr().err
+    assert "for its peaks" in shown and "Searching again: stage 1 of" in shown
+    assert re.search(r"Sampling: \d+ iterations a chain, R-hat .*, perhaps \d+ s left", shown)

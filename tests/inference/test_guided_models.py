@@ -55,7 +55,7 @@ def test_a_slow_study_keeps_several_rounds(study_trials, monkeypatch):
     model = hv.Model(study_trials, hv.RescorlaWagner())
     fit = model.fit(random_seed=1, progressbar=False)
     assert fit.diagnose().ok and (fit.run["refinements"], fit.run["extra_tune"]) == (2, 0)
-    assert "refitted 2 times" in fit.methods()
+    assert "refitted 2 times" in fit.methods() and "nutpie" not in fit.methods()
 
 
 def test_draws_are_thinned_once_there_are_too_many(study_trials, monkeypatch):

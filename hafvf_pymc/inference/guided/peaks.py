@@ -25,7 +25,7 @@ class _Heat(NamedTuple):
 
 
 _TRIAL = _Heat(0, 30, False)  # to see if any subject has two peaks
-_HEATS = (
+HEATS = (
     _TRIAL,
     _Heat(0.4, 3, True),
     _Heat(0.1, 5, True),
@@ -55,7 +55,7 @@ class Peaks:
 
     def advance(self, chain: Chain, group: Group, likelihood: LogLikelihood) -> None:
         landscape = Landscape(chain, group, likelihood, self.only)
-        heat, own, runner = _HEATS[self.heat], np.arange(group.n_own), len(self.heights)
+        heat, own, runner = HEATS[self.heat], np.arange(group.n_own), len(self.heights)
         if self.values is None or self.steps is None:
             count = max(2, math.ceil(_TRIAL_CLIMBS / group.n_subjects))
             self.values, self.steps = landscape.starts(count, own)
@@ -65,14 +65,14 @@ class Peaks:
             self.heights = [*self.heights, landscape.climb(*climber, columns, heat.passes)]
         elif heat is _TRIAL and not self.only and np.ptp(self.heights, axis=0).max() < _SAME_HEIGHT:
             self.landmarks = np.empty((0, *chain.values.shape))
-        elif heat is _HEATS[-1]:
+        elif heat is HEATS[-1]:
             self._survey(landscape)
         else:
             self._next_heat(landscape, (self.values, self.steps))
 
     def _next_heat(self, landscape: Landscape, climbers: tuple[np.ndarray, np.ndarray]) -> None:
-        count = math.ceil(_HEATS[self.heat + 1].climbers * self.effort)
-        if _HEATS[self.heat] is _TRIAL:
+        count = math.ceil(HEATS[self.heat + 1].climbers * self.effort)
+        if HEATS[self.heat] is _TRIAL:
             new = landscape.starts(count, landscape.group.learner_columns)
             self.values, self.steps = map(np.vstack, zip(climbers, new, strict=True))
         else:

@@ -4,6 +4,7 @@ import math
 import time
 
 from hafvf_pymc._util.progress import Progress, duration
+from hafvf_pymc.inference.guided.peaks import HEATS
 from hafvf_pymc.inference.guided.sampler import Sampler
 
 
@@ -16,7 +17,11 @@ class Status(Progress):
     def show(self) -> None:
         sampler, now = self._sampler, time.monotonic()
         if sampler.phase == "exploring" or not (done := sampler.iterations_done):
-            return self.update("Searching", "Searching each subject's likelihood for its modes")
+            return self.update("Searching", "Searching each subject's likelihood for its peaks")
+        if sampler.phase == "climbing":
+            heat = min(each.heat for each in sampler.peaks)
+            search = "harder" if sampler.peaks[0].only else "again"
+            return self.update("Climbing", f"Searching {search}: stage {heat + 1} of {len(HEATS)}")
         stage = "Tuning" if sampler.is_tuning else "Sampling"
         parts = [f"{stage}: {done:,} iterations a chain"]
         if math.isfinite(sampler.r_hat):
@@ -24,5 +29,5 @@ class Status(Progress):
         self._first = then, before = self._first or (now, done)
         if done > before:
             left = duration(sampler.iterations_left * (now - then) / (done - before))
-            parts.append(f"{'perhaps' if sampler.is_tuning else 'about'} {left} left")
+            parts.append(f"perhaps {left} left")
         return self.update("Running", ", ".join(parts))
