@@ -4,8 +4,8 @@
 
 The inputs are each option's mean then each option's sd; each option's 1 if chosen then its 1 if
 on offer; and nothing. Options may differ in width by any factor, so the range is cut where each
-factor has finished rising, and every piece gets its own Gauss–Legendre rule. The absolute error is
-below 1e-5.
+factor has finished rising, and every piece gets its own Gauss–Legendre rule. The last has a closed
+form. The absolute error is below 1e-5.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.special import erfcx
 
-from hafvf_pymc.simd.cells import Cells
+from hafvf_pymc.simd.cells import Cells, after, clear
 from hafvf_pymc.simd.driver import Kernel
 from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, largest, spread, where
 from hafvf_pymc.simd.special import exp, polynomial
@@ -46,42 +46,62 @@ def normal_cdf(z: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
+def _rank(n: int, beliefs: Cells, flags: Cells, ranked: Cells) -> None:
+    """Four rows of n: where each factor has finished rising, its mean, 1/sd, and its option.
+
+    The chosen option comes first. The others follow from the last to finish, so that each piece
+    needs one factor fewer than the piece below it.
+    """
+    for k in range(n):
+        end = where(flags[n + k], beliefs[k] + _REACH * beliefs[n + k], -math.inf)
+        ranked[k], ranked[n + k] = where(flags[k], math.inf, end), beliefs[k]
+        ranked[2 * n + k], ranked[3 * n + k] = 1.0 / beliefs[n + k], spread(float(k))
+        for j in range(k, 0, -1):
+            swapped = ranked[j] > ranked[j - 1]
+            for i in range(j, 4 * n, n):
+                one, other = ranked[i - 1], ranked[i]
+                ranked[i - 1], ranked[i] = where(swapped, other, one), where(swapped, one, other)
+
+
+@inlined
 def _integrate(n: int, beliefs: Cells, flags: Cells, g: Cells, work: Cells) -> Lanes:
-    """P; and unless `g` is None, its gradient in the means and sds is added to `g`."""
-    low, top = spread(-math.inf), spread(0.0)
+    """P; and unless `g` is None, sd × its gradient in the ranked means and sds is added to `g`."""
+    _rank(n, beliefs, flags, work)
+    ends, means, scales, slopes = work, after(work, n), after(work, 2 * n), after(work, 4 * n)
+    low, top = spread(-math.inf), means[0] + _REACH / scales[0]
     for k in range(n):
         start = beliefs[k] - _REACH * beliefs[n + k]
         low = where(flags[n + k] * (start > low), start, low)
-        top += flags[k] * (beliefs[k] + _REACH * beliefs[n + k])
-        work[k] = 1.0 / beliefs[n + k]
 
     total, parts = spread(0.0), (n + 3) // 4  # a product of many factors rises more steeply
-    for _ in range(n):
-        high = top
-        for k in range(n):
-            end = beliefs[k] + _REACH * beliefs[n + k]
-            high = where(flags[n + k] * (end > low) * (end < high), end, high)
+    for rising in range(n - 1, 0, -1):
+        high = where(ends[rising] < top, ends[rising], top)
         half = where(high > low, 0.5 / parts * (high - low), 0.0)
-        if largest(half) == 0.0:
-            break
-        for point in range(parts * len(_NODES)):
+        for point in range(parts * len(_NODES) * (largest(half) > 0.0)):
             part, node = divmod(point, len(_NODES))
-            x, term = low + half * (2.0 * part + 1.0 + _NODES[node]), half * _WEIGHTS[node]
-            for k in range(n):
-                z = (x - beliefs[k]) * work[k]
+            x = low + half * (2.0 * part + 1.0 + _NODES[node])
+            z = (x - means[0]) * scales[0]
+            term = half * _WEIGHTS[node] * _NORMAL * scales[0] * exp(-0.5 * z * z)
+            if g is not None:  # sd × the derivative of each factor's logarithm
+                slopes[0], slopes[n] = z, z * z - 1.0
+            for k in range(1, rising + 1):
+                z = (x - means[k]) * scales[k]
                 cdf, density = normal_cdf(z)
-                term *= where(flags[k], density * work[k], where(flags[n + k], cdf, 1.0))
+                term *= cdf
                 if g is not None:
-                    # sd × the derivative of the factor's logarithm, in the mean and in the sd
-                    by_mean = where(flags[k], z, where(flags[n + k], -density / cdf, 0.0))
-                    work[n + k], work[2 * n + k] = by_mean, by_mean * z - flags[k]
+                    slopes[k], slopes[n + k] = -density / cdf, -density / cdf * z
             total += term
             if g is not None:
-                for k in range(n):
-                    g[k] += term * work[k] * work[n + k]
-                    g[n + k] += term * work[k] * work[2 * n + k]
-        low = where(high > low, high, low)  # exactly, or a rounding error would use up a piece
-    return total
+                for k in range(rising + 1):
+                    g[k] += term * slopes[k]
+                    g[n + k] += term * slopes[n + k]
+        low = where(high > low, high, low)
+    z = (low - means[0]) * scales[0]
+    rest, density = normal_cdf(-z)
+    if g is not None:
+        g[0] += density
+        g[n] += density * z
+    return total + rest
 
 
 @compiled
@@ -102,9 +122,16 @@ def _chance_pullback(
     g_unused: Cells,
     work: Cells,
 ) -> None:
-    _integrate(numbers[0], beliefs, flags, g_beliefs, work)
-    for row in range(2 * numbers[0]):
-        g_beliefs[row] *= g_out[0]
+    n = numbers[0]
+    g = after(work, 6 * n)
+    clear(g, 2 * n)
+    _integrate(n, beliefs, flags, g, work)
+    for rank in range(n):
+        for k in range(n):
+            share = where(abs(work[3 * n + rank] - float(k)) < 0.5, work[2 * n + rank], 0.0)
+            g_beliefs[k] += share * g_out[0] * g[rank]
+            g_beliefs[n + k] += share * g_out[0] * g[n + rank]
 
 
+WORKSPACE = 8  # cells for each option
 LARGEST_DRAW = Kernel("largest_draw", _chance, _chance_pullback)

@@ -9,7 +9,7 @@ from hafvf_pymc._util.arguments import check_choice
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.learners.base import Tensor, Tensors
 from hafvf_pymc.responses.base import LAPSE, Situation, pick
-from hafvf_pymc.responses.largest_draw import LARGEST_DRAW
+from hafvf_pymc.responses.largest_draw import LARGEST_DRAW, WORKSPACE
 from hafvf_pymc.responses.utility import Utility, WithUtility
 from hafvf_pymc.simd.op import KernelOp
 
@@ -90,7 +90,7 @@ class Thompson(WithUtility):
             chance = pt.where(offered.sum(axis=-1) > 1, chance, 1.0)
         else:
             flags = pt.concatenate([chosen.T, offered.T])
-            chance = KernelOp(LARGEST_DRAW, (n,), 1, 3 * n)(
+            chance = KernelOp(LARGEST_DRAW, (n,), 1, WORKSPACE * n)(
                 pt.concatenate([mean.T, sd.T]), flags, flags[:1]
             )[0]
         return pt.log(chosen.sum(axis=-1) * ((1 - lapse) * chance + lapse / offered.sum(axis=-1)))
