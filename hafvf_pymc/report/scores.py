@@ -20,8 +20,9 @@ _FEWEST_DRAWS = 400
 def affordable(fit: Posterior) -> Posterior:
     """The fit to score: itself, or if it is large and not yet scored, one with fewer draws."""
     size = fit.idata["posterior"].sizes
-    allowed = max(_FEWEST_DRAWS, _MOST_CELLS / len(fit.model.observations))
-    every = math.floor(size["chain"] * size["draw"] / allowed)
+    draws = size["chain"] * size["draw"]
+    needed = math.ceil(draws * len(fit.model.observations) / _MOST_CELLS)
+    every = min(needed, draws // _FEWEST_DRAWS)
     if every < 2 or psis.is_scored(fit):
         return fit
     idata = fit.idata.copy()
