@@ -38,7 +38,7 @@ def target(group, likelihood):
     def of_all(values, only=()):
         return likelihood(values).reshape(len(values), -1)
 
-    def of_subject(subject, candidates):
+    def of_subject(subject, candidates, needed=None):
         everyone = np.repeat(candidates[:, None], group.n_subjects, axis=1)
         return np.array([of_all(values)[subject].sum() for values in everyone])
 

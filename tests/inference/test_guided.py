@@ -189,10 +189,15 @@ def test_walks_on_a_thin_bent_sheet_against_importance_sampling():
     earlier = rng.choice(exact, 1500, p=shares)
     walk = Walk.among(earlier[earlier[:, 0] > -0.6], group, 0, 60, rng)
 
+    def lazily(candidates, needed):
+        found = bent_sheet(candidates)
+        enough = found > needed
+        return np.where(enough.cumsum() > enough, np.nan, found)
+
     values, draws = earlier[0], []
     found = bent_sheet(values[None])[0]
     for _ in range(2000):
-        values, found = walk.run(values, found, prior, bent_sheet, rng)
+        values, found = walk.run(values, found, prior, lazily, rng)
         draws.append(values)
     draws = np.array(draws)
     assert found == bent_sheet(values[None])[0] and not draws[:, 4].any()

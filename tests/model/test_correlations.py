@@ -160,8 +160,13 @@ def test_each_session_is_a_part_of_the_likelihood_with_its_own_columns(mixed, mo
         others = ~np.isin(np.arange(group.n_columns), read)
         assert others.any() and (likelihood(values + others)[:, part] == found[:, part]).all()
     # A walk tries many values for one subject at once.
-    tried = rng.normal(values, 0.1, (3, *values.shape))
-    assert_allclose(likelihood.of_subject(3, tried[:, 3]), [likelihood(x)[3].sum() for x in tried])
+    tried = rng.normal(values, 0.1, (8, *values.shape))
+    alone = np.array([likelihood(x)[3].sum() for x in tried])
+    assert_allclose(likelihood.of_subject(3, tried[:, 3]), alone)
+    for first_enough, computed in [(2, 4), (5, 8)]:
+        needed = alone + np.where(np.arange(8) == first_enough, -1, 1)
+        expected = np.where(np.arange(8) < computed, alone, np.nan)
+        assert_allclose(likelihood.of_subject(3, tried[:, 3], needed), expected)
 
 
 def test_nutpie_sees_the_same_model_through_an_exact_frame(mixed, monkeypatch):

@@ -43,7 +43,8 @@ class Likelihood:
         if model.hierarchy.sessions:
             self._cell_of_row += model.hierarchy.sessions.of_row
         self._batches = lru_cache(maxsize=4)(self._split)
-        self._copies = lru_cache(maxsize=WIDTH)(self._copied)
+        self._copies = lru_cache(maxsize=2 * WIDTH)(self._copied)
+        self._n_tracks = np.bincount(model.trials.subject[model.trials.track_starts])
         data = self._batches(())[0].data
         kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
         with compiler.compiling():
@@ -59,7 +60,19 @@ class Likelihood:
         found[wanted] = np.where(total < np.inf, total, -np.inf)[wanted]
         return found
 
-    def of_subject(self, subject: int, candidates: np.ndarray) -> np.ndarray:
+    def of_subject(
+        self, subject: int, candidates: np.ndarray, needed: np.ndarray | None = None
+    ) -> np.ndarray:
+        half = len(candidates) // 2
+        if needed is None or half * self._n_tracks[subject] < WIDTH:
+            return self._of_copies(subject, candidates)
+        found = np.full(len(candidates), np.nan)
+        found[:half] = self._of_copies(subject, candidates[:half])
+        if not (found > needed).any():
+            found[half:] = self._of_copies(subject, candidates[half:])
+        return found
+
+    def _of_copies(self, subject: int, candidates: np.ndarray) -> np.ndarray:
         total = np.zeros(len(candidates))
         try:
             with np.errstate(all="ignore"):

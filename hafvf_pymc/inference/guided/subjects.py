@@ -14,8 +14,13 @@ class LogLikelihood(Protocol):
     def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
         """Values (subject, column) → (subject, part). Subjects not in `only` may be NaN."""
 
-    def of_subject(self, subject: int, candidates: np.ndarray) -> np.ndarray:
-        """Values (candidate, column) → (candidate,). A vector of them costs about as one."""
+    def of_subject(
+        self, subject: int, candidates: np.ndarray, needed: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Values (candidate, column) → (candidate,). A vector of them costs about as one.
+
+        Those after the first that has more than it `needed` may be NaN.
+        """
 
 
 def worst_subjects(scores: np.ndarray, count: int) -> Subset:

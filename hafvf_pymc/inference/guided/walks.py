@@ -66,7 +66,7 @@ class Walk:
         values: np.ndarray,
         found: float,
         prior: Density,
-        likelihood: Density,
+        likelihood: Callable[[np.ndarray, np.ndarray], np.ndarray],
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, float]:
         """From the subject's values and their log-likelihood, new ones.
@@ -77,8 +77,9 @@ class Walk:
         steps, done = self._steps(self.count + WIDTH, len(values), rng), 0
         while done < self.count:
             tried, ratio = self._try(values[None], steps, done, prior)
-            new = likelihood(tried)
-            accepted = (new - found + ratio > -rng.exponential(size=WIDTH))[: self.count - done]
+            needed = found - ratio - rng.exponential(size=WIDTH)
+            new = likelihood(tried, needed)
+            accepted = (new > needed)[: self.count - done]
             if accepted.any():
                 first = int(accepted.argmax())
                 values, found, done = tried[first], new[first], done + first + 1
