@@ -1,10 +1,12 @@
 """Hierarchies with a NumPy function for a likelihood, whose posterior can be had otherwise."""
 
 import numpy as np
+import pytest
 
 from hafvf_pymc.inference.guided.driver import drive
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.sampler import Sampler, Target
+from hafvf_pymc.posterior.summary import convergence
 
 
 def hierarchy(subjects, own=1, tied=0, correlated=False):
@@ -61,3 +63,11 @@ def cliff_and_modes(x, centre):
 def normal(x, mean, sd):
     """The log-density, up to a constant. SciPy's would take longer than the sampler."""
     return -0.5 * ((x - mean) / sd) ** 2 - np.log(sd)
+
+
+def assert_mean(draws, expected):
+    """Within four Monte Carlo errors, which must themselves be small."""
+    draws = draws.astype(float)
+    effective = convergence(draws[None])["ess_bulk"].item()
+    assert effective > 200
+    assert draws.mean() == pytest.approx(expected, abs=4 * draws.std() / np.sqrt(effective))

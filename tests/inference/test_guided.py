@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 from scipy import special, stats
-from small_posteriors import alone, cliff_and_modes, hierarchy, normal, sample
+from small_posteriors import alone, assert_mean, cliff_and_modes, hierarchy, normal, sample
 
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.checkpoint import Checkpoint
@@ -15,23 +15,13 @@ from hafvf_pymc.inference.guided.landscape import Landscape
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.sampler import Sampler
-from hafvf_pymc.inference.guided.sheet import Sheet
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape, predict, train
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
 from hafvf_pymc.inference.guided.trajectory import transition
 from hafvf_pymc.inference.guided.walks import Walk
-from hafvf_pymc.posterior.summary import convergence
 
 pytestmark = pytest.mark.xdist_group("delta")
-
-
-def assert_mean(draws, expected):
-    """Within four Monte Carlo errors, which must themselves be small."""
-    draws = draws.astype(float)
-    effective = convergence(draws[None])["ess_bulk"].item()
-    assert effective > 200
-    assert draws.mean() == pytest.approx(expected, abs=4 * draws.std() / np.sqrt(effective))
 
 
 def assert_as_by_quadrature(found, log_likelihood, centres):
@@ -157,52 +147,21 @@ def test_a_subject_with_more_cliffs_than_a_surrogate_can_follow_takes_walks(tmp_
     assert_equal(astuple(checkpoint.load(None).moves.walks[0]), astuple(sampler.moves.walks[0]))
 
 
-def bent_sheet(values):
-    """Thin in column 1, which follows a curve in the first and third."""
-    curve = values[:, 0] + 0.2 * values[:, 2] ** 2
-    return normal(values[:, 1], curve, 0.05) + normal(values[:, 3], 1.0, 0.5)
+def test_the_sampler_mends_the_walk_of_a_chain_that_crawls_and_counts_that(monkeypatch):
+    def combed(values):
+        return -80 * (np.cos(20 * np.pi * values[:, 0]) + 1)
 
+    seen = []
 
-def test_a_sheet_flattens_a_bent_surface_and_keeps_volumes():
-    rng = np.random.default_rng(0)
-    points = rng.normal(0, 0.5, (600, 3))
-    points[:, 1] = points[:, 0] + 0.3 * points[:, 2] ** 2 + rng.normal(0, 0.002, 600)
-    sheet = Sheet.through(points, rng)
-    flat = sheet.flattened(points)
-    assert np.median(abs(flat[:, 0])) < 0.05
-    assert_allclose(sheet.bent(flat), points, atol=1e-9)
-    slopes = [(sheet.flattened(points + 1e-7 * step) - flat) / 1e-7 for step in np.eye(3)]
-    volumes = np.linalg.det(np.stack(slopes, axis=1))
-    assert_allclose(volumes, volumes[0], rtol=1e-3)
+    def crawlers(walk, latest):
+        seen.append(walk)
+        return np.arange(len(latest)) < (len(seen) == 1)
 
-
-def test_walks_on_a_thin_bent_sheet_against_importance_sampling():
-    """The group is held, and the walk is tuned on draws that lack one end of the sheet."""
-    group, rng = (
-        replace(hierarchy(1, own=4, tied=1), of_learner=(0, 1, 2)),
-        np.random.default_rng(0),
-    )
-    prior = group.prior_of_subjects(group.centre, 0)
-    exact = rng.normal(size=(400_000, 5)) * [1, 0.05, 1, 1, 0]
-    exact[:, 1] += exact[:, 0] + 0.2 * exact[:, 2] ** 2
-    shares = special.softmax(normal(exact[:, 1], 0, 1) + normal(exact[:, 3], 1.0, 0.5))
-    earlier = rng.choice(exact, 1500, p=shares)
-    walk = Walk.among(earlier[earlier[:, 0] > -0.6], group, 0, 60, rng)
-
-    def lazily(candidates, needed):
-        found = bent_sheet(candidates)
-        enough = found > needed
-        return np.where(enough.cumsum() > enough, np.nan, found)
-
-    values, draws = earlier[0], []
-    found = bent_sheet(values[None])[0]
-    for _ in range(2000):
-        values, found = walk.run(values, found, prior, lazily, rng)
-        draws.append(values)
-    draws = np.array(draws)
-    assert found == bent_sheet(values[None])[0] and not draws[:, 4].any()
-    for column, power in np.ndindex(4, 2):
-        assert_mean(draws[None, :, column] ** (power + 1), shares @ exact[:, column] ** (power + 1))
+    monkeypatch.setattr(Walk, "crawlers", crawlers)
+    monkeypatch.setattr("hafvf_pymc.inference.guided.sampler.stranded", lambda *_: [])
+    sampler = sample(alone(1, 1.0), combed, chains=2)
+    assert seen[1] is not seen[0]
+    assert len(sampler.mended) == 1
 
 
 def test_chains_that_share_their_tuning_can_still_disagree():

@@ -13,6 +13,7 @@ import numpy as np
 
 from hafvf_pymc._util.files import atomic_write
 from hafvf_pymc.errors import CheckpointError, FitWarning
+from hafvf_pymc.inference.guided.atlas import Atlas
 from hafvf_pymc.inference.guided.chain import Chain, Moves
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
@@ -25,10 +26,8 @@ from hafvf_pymc.inference.guided.walks import Walk
 
 FORMAT = 1
 SECONDS = 60.0  # between two saves
-_RECORDS = {
-    each.__name__: each
-    for each in (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Walk, Sheet, Group)
-}
+_KINDS = (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Walk, Atlas, Sheet, Group)
+_RECORDS = {each.__name__: each for each in _KINDS}
 
 
 class Checkpoint:

@@ -8,6 +8,7 @@ help. The moves of all those rounds leave the posterior invariant.
 """
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
@@ -27,7 +28,7 @@ from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.subjects import LogLikelihood
 from hafvf_pymc.inference.guided.tuning import stranded, tune_moves
 from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
-from hafvf_pymc.inference.guided.walks import stuck, tune_walks
+from hafvf_pymc.inference.guided.walks import mend_walk, stuck, tune_walks
 from hafvf_pymc.posterior.diagnostics import GROUP_ESS
 from hafvf_pymc.posterior.summary import convergence
 
@@ -212,7 +213,7 @@ class Sampler:
                     self.r_hat = convergence(common.transpose(2, 0, 1), "r_hat")["r_hat"].max()
                 self.stop = min(self.stop + self._stretch, self.look)
                 if self.phase == "running" and not self.final:
-                    self._look_for_stranded()
+                    self._look_for_stranded(target)
 
     def history(self, start: int | None = None) -> Draw:
         """The draws (chain, draw, ...) from there on, or else those of the result."""
@@ -266,12 +267,17 @@ class Sampler:
         self.examples.age()
         self.phase, self.untrained = "learning", list(range(len(self.weights)))
 
-    def _look_for_stranded(self) -> None:
+    def _look_for_stranded(self, target: Target) -> None:
         assert self.moves is not None
         if self.round >= len(_FIRST_ROUNDS):
             latest = self.history(max(len(self.chains[0].draws) - _LATEST // self.thin, 0))
             self.untrained = stranded(self.moves, latest)
             self.phase = "mending" if self.untrained else "running"
+            old, rng = self.moves.walks, self.rngs[-1]
+            walks = [mend_walk(it, target.group, latest[:2], target.likelihood, rng) for it in old]
+            self.moves.walks = walks
+            if not self.untrained and any(map(operator.is_not, old, walks)):
+                self.mended.append(self.iterations_done)
 
     @property
     def _stretch(self) -> int:
@@ -318,7 +324,9 @@ class Sampler:
         assert self.landmarks is not None
         draws, rng = self._later_draws, self.rngs[-1]
         moves = self._tune_moves(target, draws)
-        moves.walks = tune_walks(target.group, draws[:2], self._jumps_taken, target.likelihood, rng)
+        moves.walks = tune_walks(
+            target.group, draws[:2], self._jumps_taken, moves.walks, target.likelihood, rng
+        )
         if self.speeds is not None:
             screened = self.round >= _ROUND_OF_SCREENS
             moves.shifts = Shifts.tuned(
