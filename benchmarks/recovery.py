@@ -12,7 +12,8 @@ from hafvf_pymc.recovery.scores import score
 
 BRIEF = {"chains": 2, "tune": 150, "draws": 250}
 SHORT = {"chains": 2, "tune": 100, "draws": 150}
-STUDIES_IN_FULL, STUDIES_REDUCED = 20, 10
+UNTIL_CONVERGED = {"chains": 4, "tune": 200, "draws": None}  # as a fit's own defaults
+STUDIES_IN_FULL, STUDIES_REDUCED, STUDIES_CONVERGED = 20, 10, 60
 FIXED = {"alpha0": 3, "beta0": 0.875}  # the priors' medians, for outcomes of 0 and 1
 SHARED = {"alpha0": 3, "beta0": "shared", "phi0_weight": "shared"}
 COLUMNS = ["correlation", "bias", "coverage", "coverage_se"]
@@ -22,15 +23,17 @@ def shown(table: pd.DataFrame) -> str:
     return markdown(table.map("{:.3g}".format).replace("nan", ""), table.index.name)
 
 
-def recover(task: str, replicates: int, **options):
+def recover(task: str, replicates: int, sampling: dict = BRIEF, **options):
     size = {"subjects": 30, "trials": 200, "replicates": replicates}
-    found = hv.recover(task, sampling=BRIEF, **size, **options)
+    found = hv.recover(task, sampling=sampling, **size, **options)
     print(found, end="\n\n")
     return found
 
 
-def in_full(task: str, **run) -> None:
-    found = recover(task, STUDIES_IN_FULL, **run)
+def in_full(task: str, replicates: int = STUDIES_IN_FULL, **run) -> None:
+    found = recover(task, replicates, **run)
+    figures = found.fits[["group_r_hat", "subject_r_hat", "group_ess", "divergences", "seconds"]]
+    print(shown(figures.agg(["min", "median", "max"]).rename_axis("of the fits")))
     print(shown(found.table()[COLUMNS]), shown(found.table("group")[COLUMNS]), sep="\n")
     print(shown(found.trade_offs()))
 
@@ -62,6 +65,7 @@ def confusion(**run) -> None:
 
 STUDIES = {
     "bandit": partial(in_full, "reversal"),
+    "bandit_converged": partial(in_full, "reversal", STUDIES_CONVERGED, sampling=UNTIL_CONVERGED),
     "estimation": partial(in_full, "change-point"),
     "bandit_fixed": partial(reduced, "reversal", FIXED, "bandit"),
     "bandit_fixed_weight": partial(reduced, "reversal", FIXED | {"phi0_weight": 15}, "bandit"),
