@@ -95,7 +95,7 @@ def test_ctrl_c_saves_the_draws_so_far(hafvf):
         start, stderr=subprocess.PIPE, text=True, preexec_fn=listen, env=terminal
     ) as process:
         try:
-            assert any("Sampling:" in line and "about" in line for line in process.stderr)
+            assert any("Sampling:" in line and " left" in line for line in process.stderr)
             process.send_signal(signal.SIGINT)
             assert "are saved in" in process.communicate(timeout=120)[1]
         finally:
