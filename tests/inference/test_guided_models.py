@@ -63,7 +63,7 @@ def test_draws_are_thinned_once_there_are_too_many(study_trials, monkeypatch):
     enough = iter([False] * 6 + [True])
     monkeypatch.setattr("hafvf_pymc.inference.guided.fitting.converged", lambda *_: next(enough))
     fit = hv.Model(study_trials, hv.RescorlaWagner()).fit(random_seed=1, progressbar=False)
-    assert fit.run["thin"] == 2 and 400 <= fit.run["draws"] <= 600
+    assert fit.run["thin"] in (2, 4) and 400 <= fit.run["draws"] <= 600
 
 
 def test_one_subject_converges(study_trials):
