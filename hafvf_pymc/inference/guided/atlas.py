@@ -1,6 +1,7 @@
 """A density that lies along several sheets, as one subject can have the edges of several cliffs."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,7 +25,11 @@ class Atlas:
 
     sheets: Sheet
     log_shares: np.ndarray
-    log_heights: np.ndarray  # of the density that each gives to its own middle
+
+    @cached_property
+    def _log_heights(self) -> np.ndarray:
+        """Of the density that each sheet gives to its own middle."""
+        return np.asarray(self.log_shares - self.sheets.log_volume)
 
     @classmethod
     def of(cls, points: np.ndarray, rng: np.random.Generator) -> Self:
@@ -43,8 +48,7 @@ class Atlas:
             parts = [each for each in parts if len(each) >= _FEWEST_POINTS * points.shape[1]]
             sheets = Sheet.stacked([whole, thick, *(Sheet.through(each, rng) for each in parts)])
             shares = np.array([_SPARE * len(points)] * 2 + [*map(len, parts)]) ** _EVENNESS
-            log_shares = np.log(shares / shares.sum())
-            atlas = cls(sheets, log_shares, log_shares - sheets.log_volume)
+            atlas = cls(sheets, np.log(shares / shares.sum()))
             owner = atlas.locate(points)[1][2 * bool(parts) :].argmax(axis=0)
         return atlas
 
@@ -55,7 +59,7 @@ class Atlas:
         across = (_ACROSS + 1) * np.log1p(flat[..., 0] ** 2 / _ACROSS)
         distance = (flat[..., 1:] ** 2).sum(axis=-1) / _WIDTH**2
         along = (_ALONG + points.shape[1] - 1) * np.log1p(distance / _ALONG)
-        return flat, self.log_heights[:, None] - 0.5 * (across + along)
+        return flat, self._log_heights[:, None] - 0.5 * (across + along)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return np.asarray(np.logaddexp.reduce(self.locate(points)[1]))
