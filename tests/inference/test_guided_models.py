@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hafvf_pymc as hv
+from hafvf_pymc.inference.guided.driver import drive
 from hafvf_pymc.inference.guided.verdict import Verdict
 from hafvf_pymc.posterior.summary import convergence, reported_draws
 
@@ -60,10 +61,13 @@ def test_a_slow_study_keeps_several_rounds(study_trials, monkeypatch):
 
 def test_draws_are_thinned_once_there_are_too_many(study_trials, monkeypatch):
     monkeypatch.setattr("hafvf_pymc.inference.guided.sampler.MOST_DRAWS", 600)
-    enough = iter([False] * 6 + [True])
-    monkeypatch.setattr("hafvf_pymc.inference.guided.fitting.converged", lambda *_: next(enough))
+
+    def until_thinned(sampler, target, *rest):
+        drive(sampler, target._replace(converged=lambda _: sampler.thin > 1), *rest)
+
+    monkeypatch.setattr("hafvf_pymc.inference.guided.fitting.drive", until_thinned)
     fit = hv.Model(study_trials, hv.RescorlaWagner()).fit(random_seed=1, progressbar=False)
-    assert fit.run["thin"] in (2, 4) and 400 <= fit.run["draws"] <= 600
+    assert fit.run["thin"] == 2 and 400 <= fit.run["draws"] <= 600
 
 
 def test_one_subject_converges(study_trials):
