@@ -44,7 +44,7 @@ def target(group, likelihood):
         everyone = np.repeat(candidates[:, None], group.n_subjects, axis=1)
         return np.array([of_all(values)[subject].sum() for values in everyone])
 
-    of_all.of_subject = of_subject
+    of_all.of_subject, of_all.draft = of_subject, of_all
     return Target(group, of_all, lambda _: True)
 
 

@@ -90,7 +90,7 @@ class Thompson(WithUtility):
             chance = pt.where(offered.sum(axis=-1) > 1, chance, 1.0)
         else:
             flags = pt.concatenate([chosen.T, offered.T])
-            chance = KernelOp(LARGEST_DRAW, (n,), 1, WORKSPACE * n)(
+            chance = KernelOp(LARGEST_DRAW, (n,), 1, WORKSPACE * n, drafts=True)(
                 pt.concatenate([mean.T, sd.T]), flags, flags[:1]
             )[0]
         return pt.log(chosen.sum(axis=-1) * ((1 - lapse) * chance + lapse / offered.sum(axis=-1)))

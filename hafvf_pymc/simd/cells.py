@@ -8,24 +8,23 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hafvf_pymc.simd.lanes import VECTOR, WIDTH, Lanes, inlined, lanes, select, spread
+from hafvf_pymc.simd.lanes import WIDTH, Lanes, LanesType, doubles, inlined, select, singles, spread
 
 type Cells = Any  # cells[i] is a Lanes
-
-cells_type = types.CPointer(lanes)
 
 
 @intrinsic
 def aligned_cells(typing: Any, array: Any) -> Any:
     """The cells of a float array, which loses up to one cell to alignment."""
+    kind = singles if array.dtype == types.float32 else doubles
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
-        size = ir.IntType(64)(8 * WIDTH)
-        end = builder.add(builder.ptrtoint(data, size.type), size.type(8 * WIDTH - 1))
-        return builder.inttoptr(builder.and_(end, builder.neg(size)), VECTOR.as_pointer())
+        size = ir.IntType(64)(kind.number.bitwidth // 8 * WIDTH)
+        end = builder.add(builder.ptrtoint(data, size.type), size.type(size.constant - 1))
+        return builder.inttoptr(builder.and_(end, builder.neg(size)), kind.vector.as_pointer())
 
-    return cells_type(array), emit
+    return types.CPointer(kind)(array), emit
 
 
 @intrinsic
@@ -43,18 +42,30 @@ def numbers(typing: Any, cells: Any) -> Any:
     """The same memory, one float at a time."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], ir.DoubleType().as_pointer())
+        return builder.bitcast(values[0], cells.dtype.vector.element.as_pointer())
 
-    return types.CPointer(types.float64)(cells), emit
+    return types.CPointer(cells.dtype.number)(cells), emit
+
+
+@intrinsic
+def single_cells(typing: Any, cells: Any) -> Any:
+    """The same memory, as twice as many cells of singles."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], singles.vector.as_pointer())
+
+    return types.CPointer(singles)(cells), emit
 
 
 @intrinsic
 def move_vector(typing: Any, source: Any, target: Any) -> Any:
-    """Copy one vector of floats, aligned or not."""
+    """Copy one vector, aligned or not, between cells and doubles."""
+    old, new = (it.dtype if isinstance(it.dtype, LanesType) else doubles for it in (source, target))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        origin, destination = (builder.bitcast(each, VECTOR.as_pointer()) for each in values)
-        builder.store(builder.load(origin, align=8), destination, align=8)
+        loaded = builder.load(builder.bitcast(values[0], old.vector.as_pointer()), align=8)
+        destination = builder.bitcast(values[1], new.vector.as_pointer())
+        builder.store(context.cast(builder, loaded, old, new), destination, align=8)
 
     return types.void(source, target), emit
 
@@ -62,7 +73,7 @@ def move_vector(typing: Any, source: Any, target: Any) -> Any:
 @intrinsic
 def read(typing: Any, cells: Any, offset: Any, kind: Any) -> Any:
     """The record of class `kind` that starts at `offset`."""
-    record = types.NamedUniTuple(lanes, len(kind.instance_class._fields), kind.instance_class)
+    record = types.NamedUniTuple(cells.dtype, len(kind.instance_class._fields), kind.instance_class)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = builder.gep(values[0], [values[1]])
@@ -88,7 +99,7 @@ def _fieldwise(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         count = signature.return_type.count
         columns = [
-            [value] * count if kind == lanes else cgutils.unpack_tuple(builder, value)
+            [value] * count if isinstance(kind, LanesType) else cgutils.unpack_tuple(builder, value)
             for kind, value in zip(signature.args, values, strict=True)
         ]
         fields = [combine(builder, *each) for each in zip(*columns, strict=True)]
@@ -104,12 +115,12 @@ def add(typing: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
-    return yes(lanes, yes, no), _fieldwise(select)
+    return yes(yes.dtype, yes, no), _fieldwise(select)
 
 
 @intrinsic
 def zeros_like(typing: Any, record: Any) -> Any:
-    return record(record), _fieldwise(lambda builder, x: VECTOR(None))
+    return record(record), _fieldwise(lambda builder, x: x.type(None))
 
 
 @inlined

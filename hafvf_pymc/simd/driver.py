@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import llvmlite.binding
 import numba
@@ -22,6 +22,8 @@ from numba import types
 
 from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, move_vector, numbers
 from hafvf_pymc.simd.lanes import WIDTH, compiled
+
+type Variant = Literal["forward", "draft", "pullback"]  # a draft is a forward pass in singles
 
 # The header: steps, columns, the rows of the three inputs and of the result, the cells of
 # workspace, then the kernel's own settings.
@@ -64,10 +66,10 @@ def _keep_alive(typing: Any, array: Any) -> Any:
     return types.void(array), lambda *_: None
 
 
-def _forward_driver(block: Callable[..., bool]) -> Callable[..., int]:
+def _forward_driver(block: Callable[..., bool], number: type) -> Callable[..., int]:
     def run(header: Any, first: Any, second: Any, third: Any, result: Any) -> int:
         steps, columns, rows_a, rows_b, rows_c, rows_out, work = numba.carray(header, _SETTINGS)
-        memory = np.empty((rows_a + rows_b + rows_c + rows_out + work + 1) * WIDTH)
+        memory = np.empty((rows_a + rows_b + rows_c + rows_out + work + 1) * WIDTH, number)
         a = aligned_cells(memory)
         b = after(a, rows_a)
         c = after(b, rows_b)
@@ -146,29 +148,30 @@ class Kernel:
     failure: str = field(default="", compare=False, repr=False)
     no_gradient: str = field(default="", repr=False)  # why there is no pullback
 
-    def symbol(self, pullback: bool) -> str:
-        return f"hafvf_{self.name}_{'pullback' if pullback else 'forward'}"
+    def symbol(self, variant: Variant) -> str:
+        return f"hafvf_{self.name}_{variant}"
 
     def digest(self) -> str:
         """Changes with the code that the kernel is compiled from."""
         functions = filter(None, (self.forward, self.pullback))
         return source_digest(*(inspect.getfile(inspect.unwrap(each)) for each in functions))
 
-    def c_function(self, pullback: bool) -> Any:
+    def c_function(self, variant: Variant) -> Any:
         """Compile or load the C function, and make its symbol known to LLVM."""
         with _COMPILING:
-            return _compile(self, pullback)
+            return _compile(self, variant)
 
 
 @cache
-def _compile(kernel: Kernel, pullback: bool) -> Any:
-    if pullback:
+def _compile(kernel: Kernel, variant: Variant) -> Any:
+    if variant == "pullback":
         assert kernel.pullback is not None
         run, signature = _pullback_driver(kernel.pullback), PULLBACK_SIGNATURE
     else:
-        run, signature = _forward_driver(kernel.forward), FORWARD_SIGNATURE
+        number = np.float32 if variant == "draft" else np.float64
+        run, signature = _forward_driver(kernel.forward, number), FORWARD_SIGNATURE
     # Numba names the cache after the function, and notices changes to this one file only.
-    run.__qualname__ = f"{kernel.symbol(pullback)}_{kernel.digest()}"
+    run.__qualname__ = f"{kernel.symbol(variant)}_{kernel.digest()}"
     function = numba.cfunc(signature, cache=True, error_model="numpy")(run)
-    llvmlite.binding.add_symbol(kernel.symbol(pullback), function.address)
+    llvmlite.binding.add_symbol(kernel.symbol(variant), function.address)
     return function

@@ -3,6 +3,8 @@
 Kernels are written on this type, so they are vectorised whatever loops and branches they hold.
 A comparison gives 1.0 or 0.0 in each lane. Every function here also takes NumPy arrays, so that
 an equation and its adjoint can be run and tested without compiling.
+
+Lanes hold doubles, or else singles, which are faster. One kernel's source serves for both.
 """
 
 import operator
@@ -21,38 +23,55 @@ from numba.extending import models, register_jitable, register_model
 type Lanes = Any
 
 WIDTH = 8  # two AVX2 registers, so that two independent chains of operations overlap
-VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_BITS = ir.VectorType(ir.IntType(64), WIDTH)
+_BITS, _WORDS = (ir.VectorType(ir.IntType(size), WIDTH) for size in (64, 32))
+_LOWEST_OCTAVE = -60.0  # of singles, so that a product of two is not subnormal, which is slow
 
 inlined = register_jitable(forceinline=True, error_model="numpy")
 compiled = register_jitable(error_model="numpy")
 
 
 class LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, number: types.Float) -> None:
+        self.number = number
+        super().__init__(name=f"Lanes{number.bitwidth}")
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(
+            ir.DoubleType() if self.number.bitwidth == 64 else ir.FloatType(), WIDTH
+        )
 
     def unify(self, context: Any, other: Any) -> Any:
-        return self if isinstance(other, types.Number) else None
+        return common_type(self, other) if isinstance(other, LanesType | types.Number) else None
 
 
-lanes = LanesType()
+doubles, singles = LanesType(types.float64), LanesType(types.float32)
+
+
+def common_type(*kinds: Any) -> LanesType:
+    """The lower precision wins, so that constants do not raise it."""
+    return singles if singles in kinds else doubles
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, VECTOR)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
 @lower_cast(types.Number, LanesType)
 def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    number = context.cast(builder, value, source, types.float64)
-    first = builder.insert_element(VECTOR(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    number = context.cast(builder, value, source, target.number)
+    first = builder.insert_element(target.vector(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _WORDS(None))
 
 
-def _lanewise(function: Any, arity: int, emit: Callable[..., Any], returns: Any = lanes) -> None:
+@lower_cast(LanesType, LanesType)
+def _convert(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return (builder.fptrunc if target == singles else builder.fpext)(value, target.vector)
+
+
+def _lanewise(function: Any, arity: int, emit: Callable[..., Any], returns: Any = None) -> None:
     """Teach Numba `function` on lanes; `emit` gives its LLVM instructions."""
 
     class Template(AbstractTemplate):
@@ -61,23 +80,34 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any], returns: Any 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             numeric = all(isinstance(each, LanesType | types.Number) for each in arguments)
             # Python's own operators keep their meaning on plain numbers.
-            if numeric and (lanes in arguments or function.__module__ == __name__):
-                return signature(returns, *[lanes] * arity)
+            if numeric and ({singles, doubles} & {*arguments} or function.__module__ == __name__):
+                kind = common_type(*arguments)
+                given = (each if isinstance(each, LanesType) else kind for each in arguments)
+                return signature(returns or kind, *given)
             return None
 
+    def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        kind, pairs = common_type(*called.args), zip(values, called.args, strict=True)
+        result = emit(builder, *(context.cast(builder, *each, kind) for each in pairs))
+        emitted = {types.boolean: types.boolean, types.float64: kind.number}.get(returns, kind)
+        return context.cast(builder, result, emitted, called.return_type)
+
     infer_global(function, types.Function(Template))
-    lower_builtin(function, *[LanesType] * arity)(
-        lambda context, builder, _, values: emit(builder, *values)
-    )
+    lower_builtin(function, *[LanesType] * arity)(lower)
 
 
-def _constant(value: float, kind: Any = VECTOR) -> Any:
+def _constant(value: float, kind: Any) -> Any:
     return kind([value] * WIDTH)
 
 
-def _call(builder: Any, name: str, *arguments: Any, returns: Any = VECTOR) -> Any:
-    kind = ir.FunctionType(returns, [VECTOR] * len(arguments))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+def _is_single(x: Any) -> bool:
+    return bool(x.type == singles.vector)
+
+
+def _call(builder: Any, name: str, *arguments: Any, reduces: bool = False) -> Any:
+    vector, size = arguments[0].type, 32 if _is_single(arguments[0]) else 64
+    kind = ir.FunctionType(vector.element if reduces else vector, [vector] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f{size}")
     return builder.call(function, arguments)
 
 
@@ -100,7 +130,7 @@ def _add(builder: Any, a: Any, b: Any, subtract: bool = False) -> Any:
 
 def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(
-        builder.fcmp_ordered(symbol, a, b), _constant(1.0), _constant(0.0)
+        builder.fcmp_ordered(symbol, a, b), _constant(1.0, a.type), _constant(0.0, a.type)
     )
 
 
@@ -122,6 +152,24 @@ _lanewise(abs, 1, lambda builder, x: _call(builder, "fabs", x))
 def spread(value: float) -> Lanes:
     """The same number in every lane."""
     return np.float64(value)
+
+
+def single(x: Lanes) -> Lanes:
+    return np.float32(x)
+
+
+def double(x: Lanes) -> Lanes:
+    return np.float64(x)
+
+
+def is_single(x: Lanes) -> bool:
+    """Known when compiling, so a branch on it is free."""
+    return np.result_type(x) == np.float32
+
+
+def like(x: Lanes, value: float) -> Lanes:
+    """As `spread`, in the precision of x. The fields of a record must all have the same."""
+    return np.result_type(x).type(value)
 
 
 def where(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
@@ -151,27 +199,36 @@ def octaves(a: Lanes, b: Lanes) -> Lanes:
 
 
 def power_of_two(n: Lanes) -> Lanes:
-    """2ⁿ for a whole n from −1022 to 1023."""
+    """2ⁿ for a whole n from −1022 to 1023. In singles it stops falling at 2⁻⁶⁰."""
     return np.exp2(n)
 
 
 def select(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
-    return builder.select(builder.fcmp_unordered("!=", condition, _constant(0.0)), yes, no)
+    holds = builder.fcmp_unordered("!=", condition, _constant(0.0, condition.type))
+    return builder.select(holds, yes, no)
 
 
 # AVX2 cannot convert 64-bit integers. The low bits of 2⁵² + n are n, which does the same job.
 def _emit_octaves(builder: Any, a: Any, b: Any) -> Any:
-    # Read as an integer, a float is 2⁵² times its logarithm, give or take 0.09, plus a constant.
+    # Read as an integer, a double is 2⁵² times its logarithm, give or take 0.09, plus a constant.
+    if _is_single(a):
+        distance = builder.sub(builder.bitcast(a, _WORDS), builder.bitcast(b, _WORDS))
+        rounded = builder.add(distance, _constant(1 << 22, _WORDS))
+        return builder.sitofp(builder.ashr(rounded, _constant(23, _WORDS)), a.type)
     distance = builder.sub(builder.bitcast(a, _BITS), builder.bitcast(b, _BITS))
     rounded = builder.add(distance, _constant((1023 << 52) + (1 << 51), _BITS))
     biased = builder.lshr(rounded, _constant(52, _BITS))
-    offset = builder.or_(biased, builder.bitcast(_constant(2.0**52), _BITS))
-    return builder.fsub(builder.bitcast(offset, VECTOR), _constant(2.0**52 + 1023))
+    offset = builder.or_(biased, builder.bitcast(_constant(2.0**52, a.type), _BITS))
+    return builder.fsub(builder.bitcast(offset, a.type), _constant(2.0**52 + 1023, a.type))
 
 
 def _emit_power_of_two(builder: Any, n: Any) -> Any:
-    biased = builder.bitcast(builder.fadd(n, _constant(2.0**52 + 1023)), _BITS)
-    return builder.bitcast(builder.shl(biased, _constant(52, _BITS)), VECTOR)
+    kind, digits, bias = (_WORDS, 23, 127) if _is_single(n) else (_BITS, 52, 1023)
+    if _is_single(n):
+        lowest = _constant(_LOWEST_OCTAVE, n.type)
+        n = builder.select(builder.fcmp_ordered("<", n, lowest), lowest, n)
+    biased = builder.bitcast(builder.fadd(n, _constant(2.0**digits + bias, n.type)), kind)
+    return builder.bitcast(builder.shl(biased, _constant(digits, kind)), n.type)
 
 
 def _emit_sum(builder: Any, x: Any) -> Any:
@@ -185,6 +242,10 @@ def _emit_sum(builder: Any, x: Any) -> Any:
 
 _lanewise(lane_sum, 1, _emit_sum, returns=types.float64)
 _lanewise(spread, 1, lambda builder, x: x)
+_lanewise(single, 1, lambda builder, x: x, returns=singles)
+_lanewise(double, 1, lambda builder, x: x, returns=doubles)
+_lanewise(is_single, 1, lambda builder, x: ir.IntType(1)(_is_single(x)), returns=types.boolean)
+_lanewise(like, 2, lambda builder, x, value: value)
 _lanewise(where, 3, select)
 _lanewise(sqrt, 1, lambda builder, x: _call(builder, "sqrt", x))
 _lanewise(floor, 1, lambda builder, x: _call(builder, "floor", x))
@@ -193,6 +254,6 @@ _lanewise(power_of_two, 1, _emit_power_of_two)
 _lanewise(
     largest,
     1,
-    lambda builder, x: _call(builder, "vector.reduce.fmax", x, returns=ir.DoubleType()),
+    lambda builder, x: _call(builder, "vector.reduce.fmax", x, reduces=True),
     returns=types.float64,
 )

@@ -2,7 +2,10 @@
 
 import ctypes
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,53 +15,77 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.simd.driver import FORWARD_SIGNATURE, PULLBACK_SIGNATURE, Kernel
+from hafvf_pymc.simd.driver import FORWARD_SIGNATURE, PULLBACK_SIGNATURE, Kernel, Variant
 from hafvf_pymc.simd.lanes import compiled
 
 _contiguous = np.ascontiguousarray
 # Part of PyTensor's cache key. Raise the number when the callers below change. Cached code imports
 # this module by name, so code that another version made elsewhere must not be found.
-_CALLING_CONVENTION = (__name__, 1)
+_CALLING_CONVENTION = (__name__, 2)
+_SWITCH: ContextVar[Any] = ContextVar("switch", default=None)
+
+
+@contextmanager
+def draft_switch() -> Iterator[Any]:
+    """A boolean input for the graph that is built meanwhile. While it is true, the Ops that have
+    `drafts` compute in single precision. So one compiled graph serves for both precisions."""
+    token = _SWITCH.set(switch := pt.scalar("draft", dtype="bool"))
+    try:
+        yield switch
+    finally:
+        _SWITCH.reset(token)
 
 
 class _KernelCall(Op):
     __props__ = ("kernel", "settings", "rows", "workspace")
-    is_pullback: bool
+    variant: Variant
 
-    def __init__(self, kernel: Kernel, settings: Sequence[int], rows: int, workspace: int = 0):
+    def __init__(
+        self,
+        kernel: Kernel,
+        settings: Sequence[int],
+        rows: int,
+        workspace: int = 0,
+        *,
+        drafts: bool = False,
+    ):
+        self.drafts = drafts
         self.kernel = kernel
         self.settings = tuple(int(each) for each in settings)
         self.rows = rows
         self.workspace = workspace
 
     def __str__(self) -> str:
-        return self.kernel.symbol(self.is_pullback)
+        return self.kernel.symbol(self.variant)
 
-    def caller(self, call: Any) -> Callable[..., Any]:
-        """A function of arrays around the C function `call`, in Python that Numba can compile."""
+    def variants(self, node: Apply) -> list[Variant]:
+        return [self.variant]
+
+    def caller(self, *calls: Any) -> Callable[..., Any]:
+        """A function of arrays around the variants' C functions, which Numba can compile."""
         raise NotImplementedError
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
-        function = self.kernel.c_function(self.is_pullback).ctypes
-
-        def call(*arrays: Any) -> int:
+        def call(variant: Variant, *arrays: Any) -> int:
+            function = self.kernel.c_function(variant).ctypes
             pointers = zip(arrays, function.argtypes, strict=True)
             return function(*[ctypes.cast(array.data, kind) for array, kind in pointers])
 
-        results = self.caller(call)(*inputs)
-        for storage, result in zip(
-            outputs, results if self.is_pullback else [results], strict=True
-        ):
+        results = self.caller(*(partial(call, each) for each in self.variants(node)))(*inputs)
+        for storage, result in zip(outputs, results if outputs[1:] else [results], strict=True):
             storage[0] = result
 
 
 class KernelOp(_KernelCall):
     """(first, second, third) → an array of `rows` rows, with the first's columns and steps."""
 
-    is_pullback = False
+    variant = "forward"
 
-    def make_node(self, first: Any, second: Any, third: Any) -> Apply:
+    def make_node(self, first: Any, second: Any, third: Any, switch: Any = None) -> Apply:
         inputs = [pt.as_tensor(each).astype("float64") for each in (first, second, third)]
+        if switch is None and self.drafts:
+            switch = _SWITCH.get()
+        inputs += [] if switch is None else [switch]
         shape = inputs[0].type.shape
         return Apply(
             self, inputs, [pt.tensor(dtype="float64", shape=(*shape[:-2], self.rows, shape[-1]))]
@@ -73,14 +100,22 @@ class KernelOp(_KernelCall):
         adjoint = _KernelPullback(self.kernel, self.settings, self.rows, self.workspace)
         return adjoint(*inputs, *cotangents)
 
-    def caller(self, call: Any) -> Callable[..., Any]:
-        rows, failure = self.rows, self.kernel.failure
+    def variants(self, node: Apply) -> list[Variant]:
+        return ["forward", "draft"] if node.inputs[3:] else ["forward"]
+
+    def caller(self, *calls: Any) -> Callable[..., Any]:
+        rows, failure, exact, draft = self.rows, self.kernel.failure, calls[0], calls[-1]
         tail = (self.rows, self.workspace, *self.settings)
 
-        def forward(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
+        def forward(first: Any, second: Any, third: Any, switch: Any = None) -> np.ndarray:
             a, b, c = _contiguous(first), _contiguous(second), _contiguous(third)
             out = np.empty(a.shape[:-2] + (rows, a.shape[-1]))  # noqa: RUF005 (for Numba)
-            if call(_header(a, b, c, tail).ctypes, a.ctypes, b.ctypes, c.ctypes, out.ctypes):
+            header = _header(a, b, c, tail)
+            if switch is not None and switch.item():
+                failures = draft(header.ctypes, a.ctypes, b.ctypes, c.ctypes, out.ctypes)
+            else:
+                failures = exact(header.ctypes, a.ctypes, b.ctypes, c.ctypes, out.ctypes)
+            if failures:
                 raise InputError(failure)
             return out
 
@@ -88,7 +123,7 @@ class KernelOp(_KernelCall):
 
 
 class _KernelPullback(_KernelCall):
-    is_pullback = True
+    variant = "pullback"
 
     def make_node(self, first: Any, second: Any, third: Any, cotangent: Any) -> Apply:
         inputs = [first, second, third, cotangent.astype("float64")]
@@ -97,8 +132,8 @@ class _KernelPullback(_KernelCall):
     def infer_shape(self, node: Apply, shapes: Any) -> list[tuple[Any, ...]]:
         return shapes[:3]
 
-    def caller(self, call: Any) -> Callable[..., Any]:
-        tail = (self.rows, self.workspace, *self.settings)
+    def caller(self, *calls: Any) -> Callable[..., Any]:
+        (call,), tail = calls, (self.rows, self.workspace, *self.settings)
 
         def backward(first: Any, second: Any, third: Any, cotangent: Any) -> tuple[Any, Any, Any]:
             a, b, c = _contiguous(first), _contiguous(second), _contiguous(third)
@@ -130,8 +165,10 @@ def _header(a: np.ndarray, b: np.ndarray, c: np.ndarray, tail: tuple[int, ...]) 
 
 @register_funcify_and_cache_key(_KernelCall)
 def _numba_funcify(op: _KernelCall, node: Apply, **_: Any) -> tuple[Callable[..., Any], str]:
-    op.kernel.c_function(op.is_pullback)
-    signature = PULLBACK_SIGNATURE if op.is_pullback else FORWARD_SIGNATURE
-    call = types.ExternalFunction(str(op), signature)
-    key = repr((str(op), op.settings, op.rows, op.workspace, _CALLING_CONVENTION))
-    return numba_njit(op.caller(call)), hashlib.sha256(key.encode()).hexdigest()
+    signature = PULLBACK_SIGNATURE if op.variant == "pullback" else FORWARD_SIGNATURE
+    calls = []
+    for variant in op.variants(node):
+        op.kernel.c_function(variant)
+        calls.append(types.ExternalFunction(op.kernel.symbol(variant), signature))
+    key = repr((str(op), len(calls), op.settings, op.rows, op.workspace, _CALLING_CONVENTION))
+    return numba_njit(op.caller(*calls)), hashlib.sha256(key.encode()).hexdigest()

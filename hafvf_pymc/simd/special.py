@@ -8,20 +8,34 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy import special
 
-from hafvf_pymc.simd.lanes import Lanes, floor, inlined, octaves, power_of_two, spread, where
+from hafvf_pymc.simd.lanes import (
+    Lanes,
+    floor,
+    inlined,
+    is_single,
+    octaves,
+    power_of_two,
+    spread,
+    where,
+)
 
-type Six = tuple[float, ...]
+type Terms = tuple[float, ...]
+type Series = tuple[Terms, Terms]  # six coefficients for doubles, and three for singles
 
 _SHIFT = 3.5
 
 
-def _fitted(remainder: Callable[[np.ndarray], np.ndarray]) -> Six:
+def _fitted(remainder: Callable[[np.ndarray], np.ndarray]) -> Series:
     """A function of z ≥ 3.5 as a polynomial in 1/z², by Chebyshev interpolation.
 
     For as many terms, this is about ten thousand times closer than the asymptotic series.
     """
-    series = Chebyshev.interpolate(lambda w: remainder(w**-0.5), 5, domain=[0, _SHIFT**-2])
-    return tuple(series.convert(kind=Polynomial).coef.tolist())
+
+    def terms(degree: int) -> Terms:
+        fit = Chebyshev.interpolate(lambda w: remainder(w**-0.5), degree, domain=[0, _SHIFT**-2])
+        return tuple(fit.convert(kind=Polynomial).coef.tolist())
+
+    return terms(5), terms(2)
 
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -37,10 +51,16 @@ _LN2 = math.log(2)
 
 
 @inlined
-def polynomial(x: Lanes, c: Six) -> Lanes:
+def polynomial(x: Lanes, c: Terms) -> Lanes:
     """In pairs of terms, which do not wait for each other."""
     x2 = x * x
     return c[0] + x * c[1] + x2 * (c[2] + x * c[3] + x2 * (c[4] + x * c[5]))
+
+
+@inlined
+def _series(x: Lanes, series: Series) -> Lanes:
+    long, short = series
+    return short[0] + x * (short[1] + x * short[2]) if is_single(x) else polynomial(x, long)
 
 
 @inlined
@@ -51,7 +71,8 @@ def log_ratio(a: Lanes, b: Lanes) -> Lanes:
     s = (a - m) / (a + m)
     s2 = s * s
     s4 = s2 * s2
-    series = 2.0 + s2 * (2 / 3) + s4 * (2 / 5 + s2 * polynomial(s2, _ATANH_HIGH))
+    high = 2 / 7 + s2 * (2 / 9) if is_single(s) else polynomial(s2, _ATANH_HIGH)
+    series = 2.0 + s2 * (2 / 3) + s4 * (2 / 5 + s2 * high)
     return n * _LN2 + s * series
 
 
@@ -67,7 +88,9 @@ def exp(x: Lanes) -> Lanes:
     n = floor(x * (1 / _LN2) + 0.5)
     r = x - n * _LN2
     r3 = r * r * r
-    series = polynomial(r, _EXP_LOW) + r3 * r3 * polynomial(r, _EXP_HIGH)
+    series = polynomial(r, _EXP_LOW)
+    if not is_single(x):
+        series += r3 * r3 * polynomial(r, _EXP_HIGH)
     return power_of_two(n) * (1.0 + r * series)
 
 
@@ -101,12 +124,10 @@ def polygamma(x: Lanes) -> Polygamma:
     s2, t4 = s * s, t2 * t2
     return Polygamma(
         z,
-        t2 * polynomial(t2, _D0) - s * sum1,
-        s2 * sum2 + (t - 2.0 * sum1) + t * t2 * polynomial(t2, _D1),
-        s * (6.0 * sum2 - 2.0 * s2 * sum3) - t2 + t4 * polynomial(t2, _D2),
-        s2 * (6.0 * s2 * sum4 - 24.0 * sum3)
-        + 12.0 * sum2
-        + t * (2.0 * t2 + t4 * polynomial(t2, _D3)),
+        t2 * _series(t2, _D0) - s * sum1,
+        s2 * sum2 + (t - 2.0 * sum1) + t * t2 * _series(t2, _D1),
+        s * (6.0 * sum2 - 2.0 * s2 * sum3) - t2 + t4 * _series(t2, _D2),
+        s2 * (6.0 * s2 * sum4 - 24.0 * sum3) + 12.0 * sum2 + t * (2.0 * t2 + t4 * _series(t2, _D3)),
     )
 
 
@@ -122,7 +143,7 @@ def gamma_parts(x: Lanes) -> tuple[Lanes, Lanes]:
     z = x + _SHIFT
     y = x * (x + 3.0)
     t = 1.0 / z
-    return z * (log(z) - 1.0) + HALF_LOG_2PI + t * polynomial(t * t, _LOG_GAMMA), y * (y + 2.0)
+    return z * (log(z) - 1.0) + HALF_LOG_2PI + t * _series(t * t, _LOG_GAMMA), y * (y + 2.0)
 
 
 @inlined

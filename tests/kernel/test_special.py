@@ -68,3 +68,12 @@ def test_invalid_arguments_stay_visible(run):
     assert not np.isfinite(run(0, np.array([0.0, -1.0, np.inf, np.nan]))).any()
     for index in range(len(FUNCTIONS)):
         assert np.isnan(run(index, np.array([np.nan]))).all()
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_in_singles_against_mpmath(name):
+    points = np.geomspace(1e-3, 1e5, 100) if name != "exp" else np.linspace(-40, 80, 100)
+    points = points.astype(np.float32).astype(float)
+    found = _in_lanes(list(FUNCTIONS).index(name), points, np.empty(2 * WIDTH, np.float32))
+    expected = [float(FUNCTIONS[name][0](x)) for x in points]
+    assert_allclose(found, expected, rtol=2e-5, atol=2e-6 * (name in ("log_gamma", "digamma")))

@@ -1,4 +1,8 @@
-"""One chain. Each of its moves leaves the exact posterior invariant, unless it is `lenient`."""
+"""One chain. Its draws are of the exact posterior, unless its moves are `lenient`.
+
+It moves on a draft of the likelihood, if there is one. Each draw is then kept as many times, on
+average, as the likelihood's ratio to the draft (Andral, Douc, Marival & Robert 2024).
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -20,9 +24,12 @@ from hafvf_pymc.simd.lanes import WIDTH
 _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
 _ROUGH_TURNS = 3
 _MEMORY = 50  # iterations, over which the share of jumps taken is averaged
+_CHECKED = 0.125  # the share of draws at which a draft is compared with the likelihood
 _STEPS_BETWEEN = 40  # of each subject on its surrogate: between trajectories, or from a hub
 _SHARPNESS = 3.0  # of the chance of being pinned, as the surrogate's shortfall passes its cap
 _RELUCTANCE = 3.0  # nats of cap for each e-fold of stiffness
+
+type Scales = tuple[np.ndarray, np.ndarray]  # of NUTS: the mobilities, and the common's stretch
 
 DRAW_STATISTICS = (*STATISTICS, "step_size", "accepted", "pinned", "subjects_accepted")
 
@@ -83,15 +90,15 @@ class Moves:
     ) -> np.ndarray:
         return propose_subjects(self.packed, common, values, np.empty((0, 3)), 1.0, rng)[2]
 
-    def trajectory(
-        self, common: np.ndarray, values: np.ndarray, pinned: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, ...]:
+    def scales(self, pinned: np.ndarray) -> Scales:
         curvature = self.curvature + self.pinned_curvature[pinned & (self.mobilities > 0)].sum(0)
-        stretch = np.linalg.inv(np.linalg.cholesky(curvature).T)
-        mobilities, step = self.mobilities * ~pinned, self.step * rng.uniform(0.8, 1.2)
-        return transition(
-            self.packed, common, values, mobilities, stretch, step, MOST_DOUBLINGS, rng
-        )
+        return self.mobilities * ~pinned, np.linalg.inv(np.linalg.cholesky(curvature).T)
+
+    def trajectory(
+        self, common: np.ndarray, values: np.ndarray, scales: Scales, rng: np.random.Generator
+    ) -> tuple[np.ndarray, ...]:
+        step = self.step * (0.8 + 0.4 * rng.random())
+        return transition(self.packed, common, values, *scales, step, MOST_DOUBLINGS, rng)
 
 
 def log_chance_to_move(excess: np.ndarray) -> np.ndarray:
@@ -115,10 +122,47 @@ class Chain:
     shortfall: np.ndarray | None = None  # the log-likelihood less its surrogate
     jumps_taken: np.ndarray | float = 0.5  # of each subject, lately
     iteration: int = 0  # of this round
+    on_draft: bool = True
+    waiting: list[np.ndarray] = field(default_factory=list)  # copies of the last draw, to be kept
     draws: list[np.ndarray] = field(default_factory=list)  # each a flattened `Draw`
     tried: list[np.ndarray] = field(default_factory=list)  # as `Examples.add` takes them
 
     def advance(self, moves: Moves, likelihood: LogLikelihood, thin: int) -> None:
+        if not self.waiting:
+            statistics = self._iterate(moves, self.moving_on(likelihood))
+            if (self.iteration + 1) % thin:
+                self.iteration += 1
+                return
+            self.iteration -= thin - 1
+            copies = self._copies(likelihood)
+            parts = (self.common, self.values.ravel(), self.log_likelihood, statistics)
+            self.waiting = [np.concatenate(parts)] * copies
+        if self.waiting:
+            draw, *self.waiting = self.waiting
+            self.draws.append(draw)
+            self.iteration += thin
+
+    def moving_on(self, likelihood: LogLikelihood) -> LogLikelihood:
+        return likelihood.draft if self.on_draft else likelihood
+
+    def _copies(self, likelihood: LogLikelihood) -> int:
+        """How often to keep the present draw, which is nearly always once.
+
+        Most draws go unchecked, so the others make up for them. If the draft is too far off for
+        that, the chain gives it up for good.
+        """
+        if self.moving_on(likelihood) is likelihood or self.rng.random() > _CHECKED:
+            return 1
+        exact = likelihood(self.values).sum(axis=1)
+        differs = exact != self.log_likelihood  # both may be −∞
+        error = (exact[differs] - self.log_likelihood[differs]).sum()
+        if abs(error) < _CHECKED:
+            return int(1 + np.expm1(error) / _CHECKED + self.rng.random())
+        self.on_draft, self.log_likelihood, self.shortfall = False, exact, None
+        return 0
+
+    def _iterate(self, moves: Moves, likelihood: LogLikelihood) -> np.ndarray:
+        """Each move leaves this likelihood's posterior invariant. Returns `DRAW_STATISTICS`."""
         if self.shortfall is None:
             self._find_shortfall(moves)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -136,10 +180,7 @@ class Chain:
                     self._shift(moves, likelihood, place, shifts.trust)
         if moves.scouting is not None:
             self._scout(moves, likelihood)
-        self.iteration += 1
-        if self.iteration % thin == 0:
-            parts = (self.common, self.values.ravel(), self.log_likelihood, statistics)
-            self.draws.append(np.concatenate([*parts, [taken.mean()]]))
+        return np.append(statistics, taken.mean())
 
     def history(self, kept: slice) -> Draw:
         """The draws, with a first axis over them."""
@@ -225,11 +266,11 @@ class Chain:
         common, hub = self.common, walk(self.common, self.values, plans)
         present = np.column_stack([self.values, self.log_likelihood, self.shortfall])
         kept = np.array([present, *(particle(common, hub) for _ in range(moves.particles - 1))])
-        steps = _STEPS_BETWEEN * min(moves.particles, 2)
+        steps, scales = _STEPS_BETWEEN * min(moves.particles, 2), moves.scales(pinned)
         # A sequence that reads the same backwards is reversible too.
         for repeat in range(moves.repeats):
             hub = walk(common, hub, plan_steps(steps, rng)) if repeat else hub
-            common, hub, _, statistics, *_ = moves.trajectory(common, hub, pinned, rng)
+            common, hub, _, statistics, *_ = moves.trajectory(common, hub, scales, rng)
         new = np.array([particle(common, hub) for _ in range(moves.particles)])
         weights, new_weights = log_weights(kept, caps), log_weights(new, moves.caps_at(common))
         before, after = (np.logaddexp.reduce(each).sum() for each in (weights, new_weights))

@@ -13,8 +13,20 @@ from hafvf_pymc.inference.guided.correlation import pull_back, scaled_precision
 from hafvf_pymc.inference.guided.packing import Packed, Rows, aligned
 from hafvf_pymc.inference.guided.surrogate import Shape
 from hafvf_pymc.inference.guided.tilt import add_tilt
-from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, numbers
-from hafvf_pymc.simd.lanes import WIDTH, Lanes, compiled, inlined, lane_sum, spread, sqrt, where
+from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, numbers, single_cells
+from hafvf_pymc.simd.lanes import (
+    WIDTH,
+    Lanes,
+    compiled,
+    double,
+    inlined,
+    lane_sum,
+    like,
+    single,
+    spread,
+    sqrt,
+    where,
+)
 from hafvf_pymc.simd.special import log
 
 _MOST_KICK = 3.0  # sds of the momentum, in one step
@@ -42,14 +54,19 @@ def scratch_size(shape: Shape) -> int:
 
 
 @compiled
-def network(shape: Shape, weights: Cells, x: Cells, gradient: Cells, scratch: Cells) -> Lanes:
-    """The surrogate, as in surrogate.py; and its gradient, unless that is None."""
-    n, n_first, n_second = shape
+def network(shape: Shape, own: Cells, values: Cells, gradient: Cells, scratch: Cells) -> Lanes:
+    """The surrogate, as in surrogate.py; and its gradient, unless that is None.
+
+    It is in single precision, as are the weights at the start of a block's cells.
+    """
+    (n, n_first, n_second), weights, x = shape, single_cells(own), single_cells(scratch)
+    for j in range(n):
+        x[j] = single(values[j])
     w2 = after(weights, (n + n_first) * (n + 1))
     w3 = after(w2, n_second * (n_first + 1))
-    first, slopes = scratch, after(scratch, n_first)
+    first, slopes = after(x, n), after(x, n + n_first)
     first_slopes, second_slopes = after(slopes, n), after(slopes, n + n_first)
-    value = w3[n_second + n_first]
+    value = like(x[0], 0.0)
     for i in range(n + n_first):
         unit = dot(after(weights, i * (n + 1)), x, n) + weights[i * (n + 1) + n]
         if i < n:
@@ -68,8 +85,8 @@ def network(shape: Shape, weights: Cells, x: Cells, gradient: Cells, scratch: Ce
             back = column_dot(after(w2, j), n_first + 1, second_slopes, 0, n_second)
             first_slopes[j] *= w3[n_second + j] + back
         for j in range(n):
-            gradient[j] = column_dot(after(weights, j), n + 1, slopes, 0, n + n_first)
-    return value + dot(after(w3, n_second), first, n_first)
+            gradient[j] = double(column_dot(after(weights, j), n + 1, slopes, 0, n + n_first))
+    return double(value + dot(after(w3, n_second), first, n_first)) + double(w3[n_second + n_first])
 
 
 class Given(NamedTuple):

@@ -89,11 +89,9 @@ class Group:
         gaps, distance = (values - self.means(common))[:, : self.n_own], common - self.centre
         log_sd = self.spread @ common + self.spread_offset
         precision, volume = precision_and_volume(self.pairs, common, log_sd)
-        of_common = np.select(
-            [self.is_spread, self.is_correlation],
-            [2 * distance - np.exp(2 * distance), -np.log(np.cosh(common)) / self.width**2],
-            -0.5 * (distance / self.width) ** 2,
-        )
+        penalty = np.where(self.is_correlation, np.log(np.cosh(common)), 0.5 * distance**2)
+        of_spread = 2 * distance - np.exp(2 * distance)
+        of_common = np.where(self.is_spread, of_spread, -penalty / self.width**2)
         return float(of_common.sum() - 0.5 * (gaps @ precision * gaps).sum() - len(gaps) * volume)
 
     def marginal_sd(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Each subject's log-likelihood, compiled, with no gradient."""
 
+import copy
 import math
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph import ancestors
 
 from hafvf_pymc.core.fingerprint import cached
 from hafvf_pymc.errors import InputError
@@ -20,6 +22,7 @@ from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.graph import copy_of, entries_of, model_data
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.simd.lanes import WIDTH
+from hafvf_pymc.simd.op import draft_switch
 
 # Subjects evaluated together. It is fixed, so that the number of cores cannot change any rounding.
 _BATCH = 48
@@ -45,11 +48,15 @@ class Likelihood:
         self._batches = lru_cache(maxsize=4)(self._split)
         self._copies = lru_cache(maxsize=2 * WIDTH)(self._copied)
         self._n_tracks = np.bincount(model.trials.subject[model.trials.track_starts])
+        self._is_draft, self.draft = np.array(False), self
         data = self._batches(())[0].data
         kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
         with compiler.compiling():
-            self._function = _compile(model.agent, kinds)
+            self._function, has_draft = _compile(model.agent, kinds)
             self(columns.group.means(columns.group.centre))  # Numba compiles on the first call
+        if has_draft:
+            self.draft = draft = copy.copy(self)
+            draft._is_draft, draft.draft = np.array(True), draft  # noqa: SLF001
 
     def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -111,7 +118,11 @@ class Likelihood:
     def _logp(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         with np.errstate(all="ignore"):
             p = [read(values) for read in batch.readers]
-        return self._function(*batch.data.values(), *p)[0]
+        logp = self._function(self._is_draft, *batch.data.values(), *p)[0]
+        if self._is_draft and np.isnan(logp).any():  # singles overflow far sooner
+            exact = self._function(np.array(False), *batch.data.values(), *p)[0]
+            logp = np.where(np.isin(batch.cells, batch.cells[np.isnan(logp)]), exact, logp)
+        return logp
 
     def _evaluate(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
         try:
@@ -126,9 +137,14 @@ class Likelihood:
 
 
 @cached
-def _compile(agent: Agent, kinds: tuple[tuple[str, str, Any], ...]) -> Callable[..., Any]:
-    """One function serves all studies, priors and effects with this learner and response."""
+def _compile(
+    agent: Agent, kinds: tuple[tuple[str, str, Any], ...]
+) -> tuple[Callable[..., Any], bool]:
+    """One function serves all studies, priors and effects with this learner and response.
+
+    Also returns whether it has a draft."""
     data = {name: pt.tensor(name, dtype=dtype, shape=shape) for name, dtype, shape in kinds}
     p = {each.name: pt.dvector(each.name) for each in agent.parameters}
-    logp = agent.response.logp(data["observed"], *agent.law(data, p))
-    return compiler.jit([*data.values(), *p.values()], [logp])
+    with draft_switch() as switch:
+        logp = agent.response.logp(data["observed"], *agent.law(data, p))
+    return compiler.jit([switch, *data.values(), *p.values()], [logp]), switch in ancestors([logp])

@@ -51,14 +51,18 @@ def pack(
 ) -> Packed:
     count, (means, roots) = group.n_subjects, mixture
     volumes = np.log(roots.diagonal(axis1=2, axis2=3)).sum(axis=-1)
-    parts = [weights, np.ones(count), group.design, *normal, means, roots, np.linalg.inv(roots)]
+    room = np.zeros((count, -(-weights.shape[1] // 2)))  # for the weights, which are singles
+    parts = [room, np.ones(count), group.design, *normal, means, roots, np.linalg.inv(roots)]
     flat = [each.reshape(count, each.size // count) for each in (*parts, volumes)]
     rows = Rows(*np.cumsum([each.shape[1] for each in flat]).tolist())
     blocks = -(-count // WIDTH)
     cells = aligned.py_func(blocks * rows.total).reshape(blocks, rows.total, WIDTH)
-    padded = np.hstack(flat)[np.minimum(np.arange(blocks * WIDTH), count - 1)]
+    subjects = np.minimum(np.arange(blocks * WIDTH), count - 1)
+    padded = np.hstack(flat)[subjects]
     padded[count:, rows.live] = 0
     cells[:] = padded.reshape(blocks, WIDTH, rows.total).mT
+    singles = cells.view(np.float32).reshape(blocks, -1, WIDTH)
+    singles[:, : weights.shape[1]] = weights[subjects].reshape(blocks, WIDTH, -1).mT
     return Packed(
         cells,
         rows,

@@ -30,9 +30,9 @@ class Search:
 
     def advance(self, likelihood: LogLikelihood) -> bool:
         if self.exploration is None:
-            self.exploration = Exploration.start(self.group, likelihood, _EXPLORERS, self.rng)
+            self.exploration = Exploration.start(self.group, likelihood.draft, _EXPLORERS, self.rng)
         elif self.exploration.stages_left:
-            self.exploration.advance(self.group, likelihood, self.rng)
+            self.exploration.advance(self.group, likelihood.draft, self.rng)
         return self.exploration.stages_left > 0
 
 
@@ -94,7 +94,7 @@ class Climb:
 
     def advance(self, likelihood: LogLikelihood) -> bool:
         if self.peaks.landmarks is None:
-            self.peaks.advance(self.chain, self.group, likelihood)
+            self.peaks.advance(self.chain, self.group, self.chain.moving_on(likelihood))
         return self.peaks.landmarks is None
 
 

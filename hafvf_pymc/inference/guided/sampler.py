@@ -149,9 +149,10 @@ class Sampler:
 
     def is_of(self, likelihood: LogLikelihood) -> bool:
         """Whether this likelihood is the one that it has run on. A user's class may be edited."""
-        known = [(each.values, each.log_likelihood) for each in self.chains]
-        known += [(each.particles[0], each.log_likelihood[0]) for each in self.explorations if each]
-        return all(np.allclose(likelihood(x).sum(axis=1), found, 1e-6, 1e-3) for x, found in known)
+        known = [(it.moving_on(likelihood)(it.values), it.log_likelihood) for it in self.chains]
+        for each in filter(None, self.explorations):
+            known.append((likelihood.draft(each.particles[0]), each.log_likelihood[0]))
+        return all(np.allclose(now.sum(axis=1), before, 1e-6, 1e-3) for now, before in known)
 
     def pieces(self, group: Group) -> list[Piece]:
         """What is left of this phase. Neither their order nor their overlap affects the result."""
@@ -188,6 +189,8 @@ class Sampler:
 
     def next_phase(self, target: Target) -> None:
         """Once the pieces are done."""
+        if all(chain.on_draft for chain in self.chains):  # it is good enough to tune on
+            target = target._replace(likelihood=target.likelihood.draft)
         match self.phase:
             case "exploring":
                 self._start_chains(target)

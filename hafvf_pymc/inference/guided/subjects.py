@@ -11,6 +11,10 @@ type Subset = tuple[int, ...]
 
 
 class LogLikelihood(Protocol):
+    @property
+    def draft(self) -> "LogLikelihood":
+        """A faster one that is nearly the same, or else this one itself."""
+
     def __call__(self, values: np.ndarray, only: Subset = ()) -> np.ndarray:
         """Values (subject, column) → (subject, part). Subjects not in `only` may be NaN."""
 

@@ -71,7 +71,7 @@ def tune_moves(
         i = trial % len(common)
         excess = shortfall[:, i] - moves.caps_at(common[i])
         pinned = log_chance_to_move(excess) < -rng.exponential(size=len(weights))
-        accepted = moves.trajectory(common[i], values[i], pinned, rng)[3][accept]
+        accepted = moves.trajectory(common[i], values[i], moves.scales(pinned), rng)[3][accept]
         gain = 0.5 / (1 - target_accept) / (trial + 5)
         moves.step = float(
             min(moves.step * np.exp(max(gain * (accepted - target_accept), -0.7)), 1.2)

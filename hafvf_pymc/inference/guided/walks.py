@@ -145,9 +145,9 @@ class Walk:
         rows[:, self.columns] = self.atlas.flat_draws(count, rng)
         kinds, of_learner = rng.random(count), np.isin(range(one.shape[1]), self.columns)
         in_response = (kinds > 1 - _RESPONSE_SHARE) & (len(self.columns) < self.n_own)
-        rows *= rng.choice(_SIZES, (count, 1)) * (of_learner ^ in_response[:, None])
         leaps = may_leap & (kinds < _LEAP_SHARE)
-        rows[np.ix_(leaps, self.columns)] = self.atlas.flat_draws(leaps.sum(), rng)
+        sizes = np.where(leaps, 1.0, rng.choice(_SIZES, count))
+        rows *= sizes[:, None] * (of_learner ^ in_response[:, None])
         return _Steps(rows, leaps, rng.gumbel(size=(count, len(self.atlas.log_shares))))
 
 
@@ -209,8 +209,9 @@ def _surveyed(
         prior = group.prior_of_subjects(common, walk.subject)
         visited = walk.survey(walkers, may_leap, prior, of_subject, rng)
         walk = Walk.among(np.vstack([walk.places, *visited]), group, walk.subject, walk.count, rng)
-        outskirts = rng.choice(walk.outskirts(), WIDTH)
-        walkers = np.where((may_leap | mending)[:, None], visited[-1], outskirts)
+        walkers = visited[-1]
+        if not mending:
+            walkers[~may_leap] = rng.choice(walk.outskirts(), (~may_leap).sum())
     return walk
 
 

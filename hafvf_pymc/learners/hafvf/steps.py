@@ -28,6 +28,11 @@ class FilterSteps(Learner):
         """Whether unseen options are updated with a predicted outcome."""
         return self.unobserved not in ("frozen", "delayed")
 
+    @property
+    def _drafts(self) -> bool:
+        """Singles save time only in sweeps, and cannot reach the fixed point's tolerance."""
+        return self.levels > 1 and self.sweeps is not None
+
     def pack(self, p: Tensors) -> Tensors:
         """The rows of θ0, φ0 and ψ0. The constants w and c take the first place of their pair."""
         one = pt.ones_like(p["mu0"])
@@ -58,15 +63,17 @@ class FilterSteps(Learner):
     def step(self, state: Tensors, feedback: Feedback, p: Tensors) -> Tensors:
         name, rows, settings = self._unpack(state)
         kernel = CONVERGED_STEP if settings.sweeps == layout.UNTIL_CONVERGED else STEP
-        update = KernelOp(kernel, settings, layout.state_rows(settings), workspace(settings))
+        update = KernelOp(
+            kernel, settings, layout.state_rows(settings), workspace(settings), drafts=self._drafts
+        )
         return {name: update(rows, feedback.packed, p["prior"])}
 
     def beliefs(self, state: Tensors, p: Tensors) -> Tensors:
         _, rows, settings = self._unpack(state)
         n, prior = settings.n_options, p["prior"]
         # Two Ops, so that a response that reads only means does not pay for variances.
-        mean = KernelOp(READ_OUT, (*settings, 0), n)(rows, prior, prior)
-        full = KernelOp(READ_OUT, (*settings, 1), 3 * n)(rows, prior, prior)
+        mean = KernelOp(READ_OUT, (*settings, 0), n, drafts=self._drafts)(rows, prior, prior)
+        full = KernelOp(READ_OUT, (*settings, 1), 3 * n, drafts=self._drafts)(rows, prior, prior)
         return {
             "mean": mean,
             "mean_variance": full[..., n : 2 * n, :],

@@ -18,7 +18,7 @@ from hafvf_pymc.learners.hafvf.kernel.slots import phi_row
 from hafvf_pymc.learners.hafvf.kernel.weight import Pair, mean_weight
 from hafvf_pymc.simd.cells import Cells, accumulate, read
 from hafvf_pymc.simd.driver import Kernel
-from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, spread
+from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, like, spread
 
 
 @inlined
@@ -28,7 +28,7 @@ def _waned(
     """The belief as it is read, its weight u, and the gradient of u in φ."""
     theta = read(state, 4 * option, Belief)
     if settings.scheme != DELAYED:
-        return theta, spread(1.0), Pair(spread(0.0), spread(0.0))
+        return theta, like(theta.mu, 1.0), Pair(like(theta.mu, 0.0), like(theta.mu, 0.0))
     phi = read(state, phi_row(settings, option), Pair)
     u, by_phi = mean_weight(settings.levels, phi, state[lag_row(settings) + option] - 1.0)
     star = forget(connect(theta, read(prior, 0, Belief)), u)

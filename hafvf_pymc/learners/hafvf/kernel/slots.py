@@ -46,7 +46,7 @@ from hafvf_pymc.simd.cells import (
     write,
     zeros_like,
 )
-from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, largest, spread, where
+from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, largest, like, where
 
 
 @inlined
@@ -59,9 +59,9 @@ def _guess_weight(settings: Settings, state: Cells, option: int) -> tuple[Lanes,
     """The u at which θ*(u) predicts an unseen outcome, and its gradient in φ."""
     phi = read(state, phi_row(settings, option), Pair)
     if settings.scheme != MIXED:
-        return spread(1.0 if settings.scheme == OPTIMISTIC else 0.0), zeros_like(phi)
+        return like(phi.first, 1.0 if settings.scheme == OPTIMISTIC else 0.0), zeros_like(phi)
     if settings.levels == 1:
-        return phi.first, Pair(spread(1.0), spread(0.0))
+        return phi.first, Pair(like(phi.first, 1.0), like(phi.first, 0.0))
     weight = beta_moments(phi)
     return weight.u, Pair(weight.u1, weight.u2)
 
@@ -73,11 +73,11 @@ def fill_slots(
     """Fill the slots, and return how many the fullest lane uses."""
     n = settings.n_options
     guesses = settings.scheme >= OPTIMISTIC
+    zero = like(state[0], 0.0)
     for j in range(n):
-        option, lag, earlier = spread(-1.0), spread(1.0), spread(0.0)
-        outcome = Outcome(spread(0.0), spread(0.0))
+        option, lag, earlier, outcome = zero - 1.0, zero + 1.0, zero, Outcome(zero, zero)
         for k in range(n):
-            updated = spread(1.0) if guesses else feedback[2 * n + k]
+            updated = zero + 1.0 if guesses else feedback[2 * n + k]
             here = updated * (earlier == j)
             option = where(here, k, option)
             outcome = choose(here, Outcome(feedback[k], feedback[n + k]), outcome)

@@ -55,7 +55,7 @@ from hafvf_pymc.simd.cells import (
     take,
 )
 from hafvf_pymc.simd.driver import Kernel
-from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, spread, where
+from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, like, spread, where
 
 
 def workspace(settings: Settings) -> int:
@@ -76,7 +76,7 @@ def _final_weight(levels: int, now: Stability, lag: Lanes) -> tuple[Lanes, Lanes
     phi = Pair(now.phi1, now.phi2)
     if levels == 1:
         u, by_phi = mean_weight(levels, phi, lag)
-        return u, spread(0.0), by_phi
+        return u, like(u, 0.0), by_phi
     weight = moments(phi, lag)
     return weight.u, weight.v, Pair(weight.u1, weight.u2)
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hafvf_pymc.learners.hafvf.kernel.belief import Slopes
-from hafvf_pymc.simd.lanes import Lanes, inlined, largest, spread, where
+from hafvf_pymc.simd.lanes import Lanes, inlined, largest, like, where
 from hafvf_pymc.simd.special import digamma, exp, gamma_parts, log
 
 
@@ -64,8 +64,8 @@ def lagged_moments(p: Pair, lag: Lanes) -> Moments:
     v = u² (R − 1) builds up from positive terms and never cancels. An option's lags add up to no
     more than the number of trials, so the loop keeps the filter linear in time.
     """
-    u, v = spread(1.0), spread(0.0)
-    sum_b = sum_d = sum_ab = sum_cd = sum_aa = sum_bb = sum_cc = sum_dd = spread(0.0)
+    u, v = like(lag, 1.0), like(lag, 0.0)
+    sum_b = sum_d = sum_ab = sum_cd = sum_aa = sum_bb = sum_cc = sum_dd = like(lag, 0.0)
     for k in range(int(largest(lag))):
         a = p.first + k
         b = a + p.second
@@ -136,7 +136,7 @@ def mean_weight(levels: int, p: Pair, lag: Lanes) -> tuple[Lanes, Pair]:
     """E[wⁿ] and its gradient, in closed form, for any n ≥ 0. With one level, p1 is w itself."""
     if levels == 1:
         u = exp(lag * log(p.first))
-        return u, Pair(lag * u / p.first, spread(0.0))
+        return u, Pair(lag * u / p.first, like(u, 0.0))
     s = p.first + p.second
     log_a, steps_a = gamma_parts(p.first)
     log_b, steps_b = gamma_parts(s)

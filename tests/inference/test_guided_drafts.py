@@ -1,0 +1,65 @@
+"""The chains move on a single-precision draft of the likelihood, and their draws stay exact."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hafvf_pymc as hv
+from hafvf_pymc.inference.guided.chain import Chain
+from hafvf_pymc.inference.guided.columns import Columns
+from hafvf_pymc.inference.guided.likelihood import Likelihood
+
+
+@pytest.mark.parametrize(
+    ("error", "thin", "is_kept"), [(0.12, 1, True), (0.12, 2, True), (2, 1, False)]
+)
+def test_a_wrong_draft_biases_nothing(error, thin, is_kept, monkeypatch):
+    """Two places are equally likely. The draft is `error` too high at one, too low at the other."""
+
+    def metropolis(chain, moves, likelihood):
+        values = np.sign(chain.rng.normal(size=(1, 1)))
+        found = likelihood(values)[:, 0]
+        if found - chain.log_likelihood > -chain.rng.exponential():
+            chain.values, chain.log_likelihood = values, found
+        return np.empty(0)
+
+    def exact(values):
+        return 0 * values
+
+    exact.draft = lambda values: error * values
+    monkeypatch.setattr(Chain, "_iterate", metropolis)
+    chain = Chain(np.empty(0), np.ones((1, 1)), np.array([error]), np.random.default_rng(0))
+    while chain.iteration < 30_000:
+        chain.advance(None, exact, thin)
+    assert (chain.on_draft, len(chain.draws)) == (is_kept, 30_000 // thin)
+    above = chain.history(slice(None)).values > 0
+    assert above.mean() == pytest.approx(0.5, abs=0.018)  # the draft alone gives at least 0.56
+
+
+def likelihood_and_values(model):
+    columns = Columns(model)
+    means = columns.group.means(columns.group.centre)
+    return Likelihood(model, columns), np.random.default_rng(0).normal(means, 0.7)
+
+
+@pytest.mark.xdist_group("hafvf")
+def test_the_filters_draft_is_close(study_trials):
+    likelihood, values = likelihood_and_values(hv.Model(study_trials))
+    exact, draft = likelihood(values), likelihood.draft(values)
+    assert (draft != exact).all()
+    assert_allclose(draft, exact, rtol=0, atol=1e-3)
+    assert_array_equal(likelihood(values), exact)
+
+
+@pytest.mark.xdist_group("hafvf")
+def test_where_singles_overflow_the_draft_is_the_likelihood(study_trials):
+    model = hv.Model(study_trials, priors={"alpha0": 1e12})
+    likelihood, values = likelihood_and_values(model)
+    assert np.isfinite(likelihood(values)).all()
+    assert_array_equal(likelihood.draft(values), likelihood(values))
+
+
+@pytest.mark.xdist_group("delta")
+def test_a_learner_with_no_kernel_has_no_draft(study_trials):
+    likelihood, _ = likelihood_and_values(hv.Model(study_trials, hv.RescorlaWagner()))
+    assert likelihood.draft is likelihood
