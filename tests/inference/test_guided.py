@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 from scipy import special, stats
-from small_posteriors import alone, assert_mean, cliff_and_modes, hierarchy, normal, sample
+from small_posteriors import alone, assert_mean, cliff_and_modes, hierarchy, normal, sample, target
 
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.checkpoint import Checkpoint
@@ -79,7 +79,7 @@ def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
     assert not moves.lenient
     for lenient in (False, True):
         moves.lenient, before = lenient, chain.log_likelihood.sum()
-        chain.advance(moves, lambda values, only=(): np.full((66, 1), -1e3), 1)
+        chain.advance(moves, target(moves.group, lambda _: np.full(66, -1e3)).likelihood, 1)
         assert (chain.log_likelihood.sum() < before) == lenient
 
 
@@ -104,6 +104,24 @@ def test_a_narrow_peak_with_nearly_all_the_mass_is_found_beside_a_wide_one():
 
     found = sample(alone(4, 1.2), likelihood, draws=50).history()
     assert (found.log_likelihood > 10).mean() > 0.99
+
+
+def test_a_second_peak_of_the_response_is_marked_though_it_is_lower():
+    group, rng = replace(hierarchy(20, own=2), of_learner=(0,)), np.random.default_rng(0)
+
+    def likelihood(values, only=()):
+        found = normal(values, 0.0, 0.1).sum(axis=1)
+        found[13] = max(found[13], normal(values[13], np.array([0, -2.0]), 0.1).sum() - 3)
+        return np.where(np.isin(range(20), only or range(20)), found, np.nan)[:, None]
+
+    start, search = np.zeros((20, 2)), Peaks(20)
+    chain = Chain(group.centre, start, likelihood(start)[:, 0], rng)
+    assert Landscape(chain, group, likelihood).rivals()[1] == (13,)
+    while search.landmarks is None:
+        search.advance(chain, group, likelihood)
+    assert_allclose(search.landmarks[-6:, 13].mean(axis=0), [0, -2], atol=0.2)
+    assert np.isnan(np.delete(search.landmarks[-6:], 13, axis=1)).all()
+    assert not chain.values.any()
 
 
 def test_chains_that_dispute_a_peak_search_again_for_those_subjects_alone():

@@ -13,6 +13,9 @@ from hafvf_pymc.inference.guided.subjects import LogLikelihood, Subset
 _FIRST_STEP, _SETTLED, _APART = 0.25, 0.02, 1.5  # in the group's sds
 _WIDENED = 1.5  # the group, for starts drawn from it
 _BEYOND, _AROUND = 1.3, 0.6  # for the others: times a subject's deviation, and the group's sd
+_FAR = 4.0  # group's sds, for the starts of rivals
+_RIVAL_CLIMBS, _RIVAL_PASSES = 6, 10
+_VALLEY, _NEARLY_AS_HIGH = 3.0, 12.0  # nats
 _WALK = 40  # steps for each column
 
 
@@ -79,6 +82,26 @@ class Landscape:
             if abs(steps).max() < _SETTLED:
                 break
         return height
+
+    def rivals(self) -> tuple[np.ndarray, Subset]:
+        """Other peaks in the response's columns, beyond a valley; and the subjects who have one.
+
+        A fast response, say, may be a lapse or not. Such a peak can be low under the present group
+        and still hold most of the mass, as the group widens to take it in.
+        """
+        rng, here, own = self.chain.rng, self.chain.values, self.group.n_own
+        columns = np.setdiff1d(range(own), self.group.learner_columns)
+        level = self.height(here)
+        best, heights = here.copy(), level - _NEARLY_AS_HIGH
+        for _ in range(_RIVAL_CLIMBS * bool(len(columns))):
+            values = here.copy()
+            values[:, columns] = rng.normal(self.means[:, columns], _FAR * self.sd[columns])
+            steps = rng.choice([-1.0, 1.0], (len(here), own))
+            height = self.climb(values, steps, columns, _RIVAL_PASSES)
+            apart = self.height((values + here) / 2) < np.minimum(height, level) - _VALLEY
+            higher = apart & (height > heights)
+            best[higher], heights[higher] = values[higher], height[higher]
+        return best, tuple(np.flatnonzero((best != here).any(axis=1)).tolist())
 
     def highest_apart(self, values: np.ndarray, heights: np.ndarray, count: int) -> np.ndarray:
         """Indices (rank, subject) of climbers. One near a higher one yields to all the rest."""

@@ -6,7 +6,7 @@ start. Few starts lie below a narrow peak, so many climb a little, and only the 
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,7 @@ from hafvf_pymc.inference.guided.subjects import LogLikelihood, Subset, worst_su
 class _Heat(NamedTuple):
     climbers: float  # times the effort
     passes: int  # over the columns
-    # With the learner held, a response seldom has two peaks, so the search is among the learner's.
-    learner_only: bool
+    learner_only: bool  # the response's peaks are few, and `Landscape.rivals` finds them
 
 
 _TRIAL = _Heat(0, 30, False)  # to see if any subject has two peaks
@@ -64,9 +63,10 @@ class Peaks:
             climber = self.values[runner], self.steps[runner]
             self.heights = [*self.heights, landscape.climb(*climber, columns, heat.passes)]
         elif heat is _TRIAL and not self.only and np.ptp(self.heights, axis=0).max() < _SAME_HEIGHT:
-            self.landmarks = np.empty((0, *chain.values.shape))
+            self.landmarks = _rival_marks(landscape)
         elif heat is HEATS[-1]:
-            self._survey(landscape)
+            marks = _survey(landscape, self.highest)
+            self.landmarks = marks if self.only else np.vstack([marks, _rival_marks(landscape)])
         else:
             self._next_heat(landscape, (self.values, self.steps))
 
@@ -80,14 +80,24 @@ class Peaks:
             self.values, self.steps = (np.take_along_axis(each, kept, 0) for each in climbers)
         self.heat, self.heights = self.heat + 1, []
 
-    def _survey(self, landscape: Landscape) -> None:
-        chain, places = landscape.chain, landscape.walk(self.highest)
-        self.landmarks = places[np.linspace(0, len(places) - 1, _LANDMARKS).astype(int)]
-        # Then R-hat shows such a peak, even if no jump ever hits it.
-        gain = landscape.height(places[-1]) - landscape.height(chain.values)
-        moves = gain > _CLEARLY_HIGHER * max(landscape.group.n_own, 4)
-        chain.values = np.where(moves[:, None], places[-1], chain.values)
-        chain.log_likelihood = landscape.likelihood(chain.values).sum(axis=1)
+
+def _survey(landscape: Landscape, peaks: np.ndarray) -> np.ndarray:
+    """Landmarks around them, which are NaN for the subjects who stay where they are."""
+    chain, places = landscape.chain, landscape.walk(peaks)
+    # Then R-hat shows such a peak, even if no jump ever hits it.
+    gain = landscape.height(places[-1]) - landscape.height(chain.values)
+    moves = gain > _CLEARLY_HIGHER * max(landscape.group.n_own, 4)
+    chain.values = np.where(moves[:, None], places[-1], chain.values)
+    chain.log_likelihood = landscape.likelihood(chain.values).sum(axis=1)
+    marks = places[np.linspace(0, len(places) - 1, _LANDMARKS).astype(int)]
+    return np.where(np.isnan(gain)[:, None], np.nan, marks)
+
+
+def _rival_marks(landscape: Landscape) -> np.ndarray:
+    peaks, subjects = landscape.rivals()
+    if not subjects:
+        return np.empty((0, *peaks.shape))
+    return _survey(replace(landscape, only=subjects), peaks)[::2]
 
 
 def disputed(searches: list[Peaks], landscapes: list[Landscape]) -> Subset:

@@ -253,12 +253,10 @@ class Sampler:
         self._harvest()
         assert self.landmarks is not None
         found = np.concatenate([it.landmarks for it in self.peaks if it.landmarks is not None])
-        if only := self.peaks[0].only:  # the others stood still, which marks no peak
-            others = np.setdiff1d(np.arange(target.group.n_subjects), only)
-            found[:, others] = self.landmarks[-len(found) :, others]
+        found = np.where(np.isnan(found), np.resize(self.landmarks[::-1], found.shape), found)
         self.landmarks = np.concatenate([self.landmarks, found])
         landscapes = [Landscape(chain, target.group, target.likelihood) for chain in self.chains]
-        if not only and (again := disputed(self.peaks, landscapes)):
+        if not self.peaks[0].only and (again := disputed(self.peaks, landscapes)):
             self.peaks = [Peaks(_HARDER_CLIMBS * self.tune, again) for _ in self.chains]
         else:
             self.phase, self.peaks = "learning", []
