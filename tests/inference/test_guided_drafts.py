@@ -11,9 +11,9 @@ from hafvf_pymc.inference.guided.likelihood import Likelihood
 
 
 @pytest.mark.parametrize(
-    ("error", "thin", "is_kept"), [(0.12, 1, True), (0.12, 2, True), (2, 1, False)]
+    ("error", "thin", "checked"), [(0.12, 1, 0.125), (0.12, 2, 0.125), (0.8, 1, 1.0), (2, 1, None)]
 )
-def test_a_wrong_draft_biases_nothing(error, thin, is_kept, monkeypatch):
+def test_a_wrong_draft_biases_nothing(error, thin, checked, monkeypatch):
     """Two places are equally likely. The draft is `error` too high at one, too low at the other."""
 
     def metropolis(chain, moves, likelihood):
@@ -28,10 +28,12 @@ def test_a_wrong_draft_biases_nothing(error, thin, is_kept, monkeypatch):
 
     exact.draft = lambda values: error * values
     monkeypatch.setattr(Chain, "_iterate", metropolis)
+    monkeypatch.setattr("hafvf_pymc.inference.guided.chain._CLOSE_DRAFT", 0.125)
     chain = Chain(np.empty(0), np.ones((1, 1)), np.array([error]), np.random.default_rng(0))
     while chain.iteration < 30_000:
         chain.advance(None, exact, thin)
-    assert (chain.on_draft, len(chain.draws)) == (is_kept, 30_000 // thin)
+    assert (chain.checked if chain.on_draft else None) == checked
+    assert len(chain.draws) == 30_000 // thin
     above = chain.history(slice(None)).values > 0
     assert above.mean() == pytest.approx(0.5, abs=0.018)  # the draft alone gives at least 0.56
 
@@ -49,6 +51,13 @@ def test_the_filters_draft_is_close(study_trials):
     assert (draft != exact).all()
     assert_allclose(draft, exact, rtol=0, atol=1e-3)
     assert_array_equal(likelihood(values), exact)
+
+
+@pytest.mark.xdist_group("hafvf")
+def test_a_subjects_draft_is_the_same_beside_any_others(study_trials):
+    likelihood, values = likelihood_and_values(hv.Model(study_trials))
+    alone = [likelihood.draft.of_subject(i, row[None])[0] for i, row in enumerate(values)]
+    assert_allclose(alone, likelihood.draft(values)[:, 0], rtol=1e-13)
 
 
 @pytest.mark.xdist_group("hafvf")

@@ -24,7 +24,7 @@ from hafvf_pymc.simd.lanes import WIDTH
 _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
 _ROUGH_TURNS = 3
 _MEMORY = 50  # iterations, over which the share of jumps taken is averaged
-_CHECKED = 0.125  # the share of draws at which a draft is compared with the likelihood
+_CLOSE_DRAFT, _USELESS_DRAFT = 0.03, 1.5  # errors, in nats
 _STEPS_BETWEEN = 40  # of each subject on its surrogate: between trajectories, or from a hub
 _SHARPNESS = 3.0  # of the chance of being pinned, as the surrogate's shortfall passes its cap
 _RELUCTANCE = 3.0  # nats of cap for each e-fold of stiffness
@@ -123,6 +123,7 @@ class Chain:
     jumps_taken: np.ndarray | float = 0.5  # of each subject, lately
     iteration: int = 0  # of this round
     on_draft: bool = True
+    checked: float = 0.125  # the share of draws at which the draft is compared with the likelihood
     waiting: list[np.ndarray] = field(default_factory=list)  # copies of the last draw, to be kept
     draws: list[np.ndarray] = field(default_factory=list)  # each a flattened `Draw`
     tried: list[np.ndarray] = field(default_factory=list)  # as `Examples.add` takes them
@@ -148,18 +149,20 @@ class Chain:
     def _copies(self, likelihood: LogLikelihood) -> int:
         """How often to keep the present draw, which is nearly always once.
 
-        Most draws go unchecked, so the others make up for them. If the draft is too far off for
-        that, the chain gives it up for good.
+        While the draft is close, most draws go unchecked and the others make up for them. That
+        takes an error below the share checked, so well before then the chain checks them all.
         """
-        if self.moving_on(likelihood) is likelihood or self.rng.random() > _CHECKED:
+        if self.moving_on(likelihood) is likelihood or self.rng.random() > self.checked:
             return 1
         exact = likelihood(self.values).sum(axis=1)
         differs = exact != self.log_likelihood  # both may be −∞
         error = (exact[differs] - self.log_likelihood[differs]).sum()
-        if abs(error) < _CHECKED:
-            return int(1 + np.expm1(error) / _CHECKED + self.rng.random())
-        self.on_draft, self.log_likelihood, self.shortfall = False, exact, None
-        return 0
+        if not abs(error) < _USELESS_DRAFT:
+            self.on_draft, self.log_likelihood, self.shortfall = False, exact, None
+            return 0
+        if abs(error) > _CLOSE_DRAFT:
+            self.checked = 1.0
+        return int(1 + np.expm1(error) / self.checked + self.rng.random())
 
     def _iterate(self, moves: Moves, likelihood: LogLikelihood) -> np.ndarray:
         """Each move leaves this likelihood's posterior invariant. Returns `DRAW_STATISTICS`."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hafvf_pymc.learners.hafvf.kernel.belief import Slopes
-from hafvf_pymc.simd.lanes import Lanes, inlined, largest, like, where
+from hafvf_pymc.simd.lanes import Lanes, inlined, is_single, largest, like, where
 from hafvf_pymc.simd.special import digamma, exp, gamma_parts, log
 
 
@@ -106,7 +106,8 @@ def lagged_moments(p: Pair, lag: Lanes) -> Moments:
 
 @inlined
 def moments(p: Pair, lag: Lanes) -> Moments:
-    if largest(lag) > 1.0:
+    # The two round differently, and in singles a subject's value would depend on its neighbours.
+    if largest(lag) > 1.0 or is_single(lag):
         return lagged_moments(p, lag)
     return beta_moments(p)
 
