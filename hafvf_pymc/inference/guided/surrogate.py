@@ -16,7 +16,8 @@ _DECAY = 0.5  # the penalty on the weights, in mean squared errors
 _LEAST_GAIN = 0.02  # of the loss, for a curvature's steps to count as progress
 _FIRST_DAMPING = 3e-4
 _DAMPING_FACTORS = (1 / 3, 2, 8, 32, 128)  # by how often a first step had to be shortened
-_STEPS_PER_CURVATURE = 5
+_STEPS_PER_CURVATURE = 6
+_POINTS_PER_WEIGHT = 4  # of those from which a curvature is estimated
 
 
 class Shape(NamedTuple):
@@ -141,7 +142,7 @@ def train(
         weights = start.copy()
         shape.layers(weights)[0][:] = shape.layers(start)[0] @ to_points
         weights[-1] -= usual
-    weights = _descend(shape, weights, inputs, target, goal, steps)
+    weights = _descend(shape, weights, inputs, target, goal, steps, rng)
     shape.layers(weights)[0][:] = shape.layers(weights)[0] @ np.linalg.inv(to_points)
     weights[-1] += usual
     return weights
@@ -167,8 +168,9 @@ def _descend(
     target: np.ndarray,
     goal: float,
     steps: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """A curvature costs as much as ten slopes, so each serves for several quasi-Newton steps."""
+    """A curvature costs as much as several slopes, so each serves for several quasi-Newton steps."""
 
     def errors(value: np.ndarray) -> np.ndarray:
         return np.where((target <= -_FLOOR) & (value < target), 0, target - value)
@@ -195,8 +197,8 @@ def _descend(
         squares = float(importance @ error**2)
         if squares < goal**2 * total or stalled == 2:
             break
-        decay, jacobian = _DECAY * min(squares / total, 1.0), now.by_weights(np.sqrt(importance))
-        curvature = (jacobian @ jacobian.T).astype(float)
+        decay = _DECAY * min(squares / total, 1.0)
+        curvature = _curvature(shape, weights, inputs, importance, rng)
         curvature.flat[:: shape.size + 1] += decay + damping + 1e-6 * curvature.diagonal()
         root = linalg.lapack.dpotrf(curvature.T, lower=True, overwrite_a=True, clean=False)[0]
         first = loss = squares + decay * weights @ weights
@@ -214,6 +216,22 @@ def _descend(
             taken.append(step)
         stalled = 0 if loss < (1 - _LEAST_GAIN) * first else stalled + 1
     return weights
+
+
+def _curvature(
+    shape: Shape,
+    weights: np.ndarray,
+    inputs: np.ndarray,
+    importance: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Gauss–Newton's, from a sample of the points. Those far out have most leverage."""
+    leverage = importance * np.einsum("ip,ip->p", inputs, inputs)
+    chance = np.minimum(_POINTS_PER_WEIGHT * shape.size * leverage / leverage.sum(), 1)
+    kept = np.flatnonzero(rng.random(len(chance)) < chance)
+    scale = np.sqrt(importance[kept] / chance[kept])
+    jacobian = _Pass(shape, weights, inputs.take(kept, axis=1)).by_weights(scale)
+    return np.asarray(jacobian @ jacobian.T, float)
 
 
 def _quasi_newton(
