@@ -1,6 +1,7 @@
 """The default sampler draws from the exact posterior, whatever its surrogates get wrong."""
 
 from dataclasses import astuple, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -305,7 +306,7 @@ def test_calibration_with_surrogates_of_other_data(tuned):
         seen = rng.normal(expected_of(values))
         chain = Chain(common, values, thresholded(values, seen), rng, iteration=turn)
         before.append(summary(chain))
-        chain.advance(moves, lambda x, only=(), seen=seen: thresholded(x, seen)[:, None], 10**9)
+        chain.advance(moves, target(moves.group, partial(thresholded, seen=seen)).likelihood, 10**9)
         after.append(summary(chain))
     drift = np.subtract(after, before)
     assert (drift != 0).mean(axis=0).min() > 0.5

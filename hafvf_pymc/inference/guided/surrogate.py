@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.02  # of the loss, for a curvature's steps to count as progress
 _FIRST_DAMPING = 3e-4
 _DAMPING_FACTORS = (1 / 3, 2, 8, 32, 128)  # by how often a first step had to be shortened
 _STEPS_PER_CURVATURE = 6
-_POINTS_PER_WEIGHT = 4  # of those from which a curvature is estimated
+_POINTS_PER_WEIGHT, _FEWEST_POINTS = 4, 1500  # of those from which a curvature is estimated
 
 
 class Shape(NamedTuple):
@@ -227,7 +227,8 @@ def _curvature(
 ) -> np.ndarray:
     """Gauss–Newton's, from a sample of the points. Those far out have most leverage."""
     leverage = importance * np.einsum("ip,ip->p", inputs, inputs)
-    chance = np.minimum(_POINTS_PER_WEIGHT * shape.size * leverage / leverage.sum(), 1)
+    count = max(_POINTS_PER_WEIGHT * shape.size, _FEWEST_POINTS)
+    chance = np.minimum(count * leverage / leverage.sum(), 1)
     kept = np.flatnonzero(rng.random(len(chance)) < chance)
     scale = np.sqrt(importance[kept] / chance[kept])
     jacobian = _Pass(shape, weights, inputs.take(kept, axis=1)).by_weights(scale)
