@@ -14,6 +14,10 @@ CASES = 7
 LAGS = np.array([1.0, 2, 3, 1, 9, 30, 5])
 
 
+def mean_weight(levels, p, lag):
+    return weight.mean_weight(levels, p, lag, weight.normaliser(p))
+
+
 def uniform(low, high, seed):
     return np.random.default_rng(seed).uniform(low, high, CASES)
 
@@ -97,8 +101,8 @@ ADJOINTS = {
 }
 for levels, point in [(1, Pair(U, U)), (3, P)]:
     ADJOINTS[f"mean weight, {levels} levels"] = (
-        lambda p, n=levels: weight.mean_weight(n, p, LAGS - 1)[0],
-        lambda p, g, n=levels: tuple(g * each for each in weight.mean_weight(n, p, LAGS - 1)[1]),
+        lambda p, n=levels: mean_weight(n, p, LAGS - 1)[0],
+        lambda p, g, n=levels: tuple(g * each for each in mean_weight(n, p, LAGS - 1)[1]),
         (point,),
     )
 
@@ -125,7 +129,7 @@ def test_the_variance_of_a_weight_does_not_cancel(p, lag):
         u, square = (mpmath.rf(p[0], n) / mpmath.rf(mpmath.fsum(p), n) for n in (lag, 2 * lag))
         expected = float(u), float(square - u * u)
     assert_allclose(weight.moments(Pair(*p), np.float64(lag))[:2], expected, rtol=1e-10)
-    assert_allclose(weight.mean_weight(3, Pair(*p), np.float64(lag))[0], expected[0], rtol=1e-8)
+    assert_allclose(mean_weight(3, Pair(*p), np.float64(lag))[0], expected[0], rtol=1e-8)
 
 
 def test_slopes_are_derivatives_of_the_log_partition():

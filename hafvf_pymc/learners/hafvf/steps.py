@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph import Apply, FunctionGraph, node_rewriter
+from pytensor.tensor.rewriting.basic import register_specialize
 
 from hafvf_pymc.core.units import Unit
 from hafvf_pymc.learners.base import Feedback, Learner, Tensor, Tensors, Transition
@@ -13,6 +15,18 @@ from hafvf_pymc.learners.hafvf.kernel.step import CONVERGED_STEP, EXPLAIN, STEP,
 from hafvf_pymc.simd.op import KernelOp
 
 _TINY = 1e-30  # the damped step divides by each number, and c may be zero
+
+
+@register_specialize
+@node_rewriter([KernelOp])
+def hafvf_read_out_once(graph: FunctionGraph, node: Apply) -> list[Tensor] | None:
+    """If a graph also reads the variances, it takes the means from that same pass."""
+    if node.op.kernel == READ_OUT and not node.op.settings[-1]:
+        full = KernelOp(READ_OUT, (*node.op.settings[:-1], 1), 3 * node.op.rows)
+        for other, _ in graph.clients[node.inputs[0]]:
+            if other.op == full and other.inputs == node.inputs:
+                return [other.outputs[0][..., : node.op.rows, :]]
+    return None
 
 
 class FilterSteps(Learner):

@@ -15,22 +15,30 @@ from hafvf_pymc.learners.hafvf.kernel.belief import (
 )
 from hafvf_pymc.learners.hafvf.kernel.layout import DELAYED, Settings, lag_row, read_settings
 from hafvf_pymc.learners.hafvf.kernel.slots import phi_row
-from hafvf_pymc.learners.hafvf.kernel.weight import Pair, mean_weight
+from hafvf_pymc.learners.hafvf.kernel.weight import Pair, mean_weight, normaliser
 from hafvf_pymc.simd.cells import Cells, accumulate, read
 from hafvf_pymc.simd.driver import Kernel
 from hafvf_pymc.simd.lanes import Lanes, compiled, inlined, like, spread
 
 
 @inlined
+def _normaliser(settings: Settings, state: Cells, option: int, last: Pair) -> Pair:
+    """That of this option's filter, given that of the option before."""
+    if settings.scheme != DELAYED or option >= settings.n_filters:
+        return last
+    return normaliser(read(state, phi_row(settings, option), Pair))
+
+
+@inlined
 def _waned(
-    settings: Settings, state: Cells, prior: Cells, option: int
+    settings: Settings, state: Cells, prior: Cells, option: int, shared: Pair
 ) -> tuple[Belief, Lanes, Pair]:
     """The belief as it is read, its weight u, and the gradient of u in φ."""
     theta = read(state, 4 * option, Belief)
     if settings.scheme != DELAYED:
         return theta, like(theta.mu, 1.0), Pair(like(theta.mu, 0.0), like(theta.mu, 0.0))
     phi = read(state, phi_row(settings, option), Pair)
-    u, by_phi = mean_weight(settings.levels, phi, state[lag_row(settings) + option] - 1.0)
+    u, by_phi = mean_weight(settings.levels, phi, state[lag_row(settings) + option] - 1.0, shared)
     star = forget(connect(theta, read(prior, 0, Belief)), u)
     return Belief(theta.mu + star.mu, star.kappa, star.alpha, star.beta), u, by_phi
 
@@ -38,9 +46,10 @@ def _waned(
 @compiled
 def _read_out(numbers: Any, state: Cells, _: Cells, prior: Cells, out: Cells, work: Cells) -> bool:
     settings = read_settings(numbers)
-    n = settings.n_options
+    n, shared = settings.n_options, Pair(like(state[0], 0.0), like(state[0], 1.0))
     for k in range(n):
-        belief = _waned(settings, state, prior, k)[0]
+        shared = _normaliser(settings, state, k, shared)
+        belief = _waned(settings, state, prior, k, shared)[0]
         out[k] = belief.mu
         if numbers[5]:
             noise = belief.beta / (belief.alpha - 1.0)
@@ -62,8 +71,10 @@ def _read_out_pullback(
 ) -> None:
     settings = read_settings(numbers)
     n, zero = settings.n_options, spread(0.0)
+    shared = Pair(zero, spread(1.0))
     for k in range(n):
-        belief, u, by_phi = _waned(settings, state, prior, k)
+        shared = _normaliser(settings, state, k, shared)
+        belief, u, by_phi = _waned(settings, state, prior, k, shared)
         g = Belief(g_out[k], zero, zero, zero)
         if numbers[5]:
             noise = belief.beta / (belief.alpha - 1.0)

@@ -41,7 +41,7 @@ from hafvf_pymc.learners.hafvf.kernel.sweep import (
     run_sweeps,
     run_sweeps_pullback,
 )
-from hafvf_pymc.learners.hafvf.kernel.weight import Pair, mean_weight, moments
+from hafvf_pymc.learners.hafvf.kernel.weight import Pair, mean_weight, moments, normaliser
 from hafvf_pymc.simd.cells import (
     Cells,
     accumulate,
@@ -75,7 +75,7 @@ def _final_weight(levels: int, now: Stability, lag: Lanes) -> tuple[Lanes, Lanes
     """u, V and the gradient of u in φ."""
     phi = Pair(now.phi1, now.phi2)
     if levels == 1:
-        u, by_phi = mean_weight(levels, phi, lag)
+        u, by_phi = mean_weight(levels, phi, lag, normaliser(phi))
         return u, like(u, 0.0), by_phi
     weight = moments(phi, lag)
     return weight.u, weight.v, Pair(weight.u1, weight.u2)

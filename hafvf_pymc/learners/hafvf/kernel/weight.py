@@ -133,17 +133,23 @@ def force_pullback(m: Moments, slopes: Slopes, g: Pair) -> tuple[Pair, Slopes]:
 
 
 @inlined
-def mean_weight(levels: int, p: Pair, lag: Lanes) -> tuple[Lanes, Pair]:
+def normaliser(p: Pair) -> Pair:
+    """Γ(p1)/Γ(p1 + p2) = exp(first)/second, the part of E[wⁿ] that all lags share."""
+    log_a, steps_a = gamma_parts(p.first)
+    log_b, steps_b = gamma_parts(p.first + p.second)
+    return Pair(log_a - log_b, steps_a / steps_b)
+
+
+@inlined
+def mean_weight(levels: int, p: Pair, lag: Lanes, shared: Pair) -> tuple[Lanes, Pair]:
     """E[wⁿ] and its gradient, in closed form, for any n ≥ 0. With one level, p1 is w itself."""
     if levels == 1:
         u = exp(lag * log(p.first))
         return u, Pair(lag * u / p.first, like(u, 0.0))
     s = p.first + p.second
-    log_a, steps_a = gamma_parts(p.first)
-    log_b, steps_b = gamma_parts(s)
     log_c, steps_c = gamma_parts(p.first + lag)
     log_d, steps_d = gamma_parts(s + lag)
-    u = exp(log_c - log_d - (log_a - log_b)) * steps_d / steps_c * (steps_a / steps_b)
+    u = exp(log_c - log_d - shared.first) * steps_d / steps_c * shared.second
     u = where(lag > 0.0, u, 1.0)
     u2 = u * (digamma(s) - digamma(s + lag))
     return u, Pair(u2 + u * (digamma(p.first + lag) - digamma(p.first)), u2)
