@@ -87,6 +87,7 @@ def schemes(arguments: argparse.Namespace) -> None:
         ("`delayed`", delayed, "`frozen`", frozen),
         ("`mixed`", mixed, "`frozen`", frozen),
         ("`delayed`", delayed, "its likelihood with no gradient", likelihood_alone(bandit_model())),
+        ("`delayed`", delayed, "the draft of that", likelihood_alone(bandit_model(), draft=True)),
     ]
     race(rows, arguments.rounds)
 

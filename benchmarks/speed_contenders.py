@@ -47,13 +47,13 @@ def whole_model(model: hv.Model) -> Contender:
     return _timed(lambda: density(point))
 
 
-def likelihood_alone(model: hv.Model) -> Contender:
+def likelihood_alone(model: hv.Model, draft: bool = False) -> Contender:
     """Each subject's log-likelihood, as the default sampler computes it."""
     columns = Columns(model)
     likelihood, group = Likelihood(model, columns), columns.group
     values = group.means(group.centre)
     values += np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
-    return _timed(lambda: (likelihood(values),))
+    return _timed(lambda: ((likelihood.draft if draft else likelihood)(values),))
 
 
 def peak_bytes(model: hv.Model) -> int:

@@ -30,9 +30,10 @@ class Posterior:
 
         The default sampler adds `extra_tune`, the iterations of tuning beyond `tune`; `thin`, the
         iterations for each draw; `refinements`, how often the surrogates were refitted after the
-        first draw; `trajectories`, the runs of NUTS in one proposal; `rough_subjects`, who had
-        extra moves; and `resumptions`, how often it went on from a checkpoint. The seconds are
-        those of all its runs.
+        first draw; `trajectories`, the runs of NUTS in one proposal; `drafted`, whether the chains
+        moved on a single-precision draft of the likelihood; `rough_subjects`, who had extra moves;
+        and `resumptions`, how often it went on from a checkpoint. The seconds are those of all its
+        runs.
         """
         return json.loads(self.idata.attrs["hafvf_run"])
 

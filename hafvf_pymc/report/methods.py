@@ -120,8 +120,17 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
             "In each iteration, the No-U-Turn sampler proposed a joint move on a smooth "
             "approximation of each participant's likelihood, learned in tuning. Each participant "
             "then made a Metropolis move of their own, which could cross between modes, and the "
-            "group's means and standard deviations were updated given their values. Proposals were "
-            "accepted or refused by the exact likelihood, so the chains target the exact posterior."
+            "group's means and standard deviations were updated given their values."
+        )
+        judge = "the exact likelihood"
+        if run.get("drafted"):
+            judge = (
+                "the likelihood in single precision, and draws were resampled by its ratio to that "
+                "in double precision"
+            )
+        yield (
+            f"Proposals were accepted or refused by {judge}, so the chains target the exact "
+            "posterior."
         )
     if count := run.get("refinements"):
         yield (

@@ -72,3 +72,13 @@ def test_where_singles_overflow_the_draft_is_the_likelihood(study_trials):
 def test_a_learner_with_no_kernel_has_no_draft(study_trials):
     likelihood, _ = likelihood_and_values(hv.Model(study_trials, hv.RescorlaWagner()))
     assert likelihood.draft is likelihood
+
+
+@pytest.mark.xdist_group("hafvf")
+@pytest.mark.filterwarnings("ignore::hafvf_pymc.FitWarning")
+def test_a_fit_on_the_draft_resumes_and_says_what_ran(study_trials, tmp_path):
+    model = hv.Model(study_trials.select(study_trials.subjects[:2]))
+    settings = {"chains": 1, "tune": 10, "draws": 5, "progressbar": False, "random_seed": 1}
+    first, again = (model.fit(**settings, checkpoint=tmp_path / "fit.npz") for _ in range(2))
+    assert again.posterior.equals(first.posterior) and again.run["resumptions"] == 1
+    assert again.run["drafted"] and "in single precision" in again.methods()

@@ -57,6 +57,7 @@ def test_a_slow_study_keeps_several_rounds(study_trials, monkeypatch):
     fit = model.fit(random_seed=1, progressbar=False)
     assert fit.diagnose().ok and (fit.run["refinements"], fit.run["extra_tune"]) == (2, 0)
     assert "refitted 2 times" in fit.methods() and "nutpie" not in fit.methods()
+    assert not fit.run["drafted"] and "by the exact likelihood" in fit.methods()
 
 
 def test_draws_are_thinned_once_there_are_too_many(study_trials, monkeypatch):

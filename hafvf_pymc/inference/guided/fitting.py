@@ -84,7 +84,8 @@ def sample(model: ModelSpec, settings: Settings) -> Result:
         else:
             if checkpoint:
                 checkpoint.save(stopwatch.read())
-    return _result(model, columns, stopwatch.read())
+    groups, events = _result(model, columns, stopwatch.read())
+    return groups, events | {"drafted": likelihood.draft is not likelihood}
 
 
 class _Stopwatch:

@@ -170,7 +170,7 @@ def _descend(
     steps: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """A curvature costs as much as several slopes, so each serves for several quasi-Newton steps."""
+    """A curvature costs far more than a slope, so each serves for several quasi-Newton steps."""
 
     def errors(value: np.ndarray) -> np.ndarray:
         return np.where((target <= -_FLOOR) & (value < target), 0, target - value)
