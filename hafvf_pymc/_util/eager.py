@@ -4,7 +4,10 @@ Outside sampling, batches are large, so NumPy and the cached kernels are fast en
 """
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,33 +31,38 @@ class Eager:
 
     def __init__(self, build: Callable[..., Mapping[str, Any]]) -> None:
         self._build = build
-        self._function: Any = None
-        self._running = threading.Lock()  # a PyTensor function holds its inputs and outputs
+        self._functions: list[Any] = []  # each holds its inputs and outputs, so serves one thread
+        self._running = threading.Lock()
 
     def __call__(self, *groups: Mapping[str, Any]) -> Arrays:
-        arrays = [{name: np.asarray(group[name]) for name in sorted(group)} for group in groups]
-        if self._function is None:
-            self._prepare(arrays)
-        with self._running:
-            values = self._function(*[array for group in arrays for array in group.values()])
-        return dict(zip(self._names, values, strict=True))
+        return self.side_by_side([groups])[0]
+
+    def side_by_side(self, calls: Sequence[Sequence[Mapping[str, Any]]]) -> list[Arrays]:
+        """The results of several calls, each made on a thread of its own."""
+        if len(self._functions) < len(calls):
+            self._prepare(calls[0], len(calls))
+        first, *others = (
+            partial(function, *[np.asarray(group[k]) for group in groups for k in sorted(group)])
+            for function, groups in zip(self._functions, calls, strict=False)
+        )
+        with self._running, ThreadPoolExecutor(len(calls)) as pool:
+            # The context holds the caller's `np.errstate`.
+            started = [pool.submit(copy_context().run, call) for call in others]
+            results = [first(), *(each.result() for each in started)]
+        return [dict(zip(self._names, values, strict=True)) for values in results]
 
     @exclusive()
-    def _prepare(self, arrays: list[Arrays]) -> None:
-        if self._function is not None:  # by another thread, while this one waited
-            return
-        symbols = [
-            {
-                name: pt.tensor(name, dtype=str(array.dtype), shape=(None,) * array.ndim)
-                for name, array in group.items()
-            }
-            for group in arrays
-        ]
-        results = self._build(*symbols)
-        self._names = list(results)
-        self._function = pytensor.function(
-            [symbol for group in symbols for symbol in group.values()],
-            [pt.as_tensor(result) for result in results.values()],
-            mode=EAGER,
-            on_unused_input="ignore",
-        )
+    def _prepare(self, groups: Sequence[Mapping[str, Any]], count: int) -> None:
+        while len(self._functions) < count:  # another thread may have made some meanwhile
+            symbols = [{name: _like(name, each[name]) for name in sorted(each)} for each in groups]
+            results = self._build(*symbols)
+            self._names = list(results)
+            inputs = [symbol for group in symbols for symbol in group.values()]
+            outputs = [pt.as_tensor(result) for result in results.values()]
+            self._functions.append(
+                pytensor.function(inputs, outputs, mode=EAGER, on_unused_input="ignore")
+            )
+
+
+def _like(name: str, value: Any) -> Any:
+    return pt.tensor(name, dtype=str(np.asarray(value).dtype), shape=(None,) * np.ndim(value))

@@ -1,7 +1,8 @@
-"""One lock for all the state that libraries share within a process.
+"""The cores to use, and one lock for all the state that libraries share within a process.
 
 PyTensor's settings and random generators, the warning filters and HDF5 are each unsafe in threads.
-A single lock leaves no order of locks to get wrong. Never hold it while waiting for a thread.
+A single lock leaves no order of locks to get wrong. Never hold it while waiting for a thread that
+may need it.
 """
 
 import threading
@@ -9,10 +10,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import loky
 from threadpoolctl import threadpool_limits
 
 _lock = threading.RLock()
 _blas_limits: list[threadpool_limits] = []
+
+
+def available_cores() -> int:
+    """Within a container's quota, and the cores that a cluster has given the job."""
+    return int(loky.cpu_count())
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from hafvf_pymc.comparison.scores import Scores, place, refuse_impossible, respo
 from hafvf_pymc.errors import FitWarning, InputError
 from hafvf_pymc.model.replay import log_likelihood
 from hafvf_pymc.posterior.diagnostics import sampling_problems
-from hafvf_pymc.posterior.record import Posterior
+from hafvf_pymc.posterior.record import Posterior, cores_for
 
 METHOD = "single responses (LOO)"
 TIE_BREAK = 1e-9  # nats from one end of the ramp to the other
@@ -47,7 +47,7 @@ def loo_scores(fit: Posterior, store: bool = False) -> Scores:
             values = fit.idata["log_likelihood"][fit.model.response.variable].to_numpy()
         else:
             with np.errstate(divide="ignore"):
-                values = log_likelihood(fit.model, fit.samples())
+                values = log_likelihood(fit.model, fit.samples(), cores_for(fit))
         matrix, r_eff = values.reshape(-1, values.shape[-1]), _relative_ess(fit)
         refuse_impossible(fit.model, np.isfinite(matrix).all(axis=0))
         tied = _break_ties(matrix, r_eff)

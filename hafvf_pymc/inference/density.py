@@ -19,10 +19,10 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from hafvf_pymc._util.eager import EAGER, Arrays
+from hafvf_pymc._util.threads import available_cores
 from hafvf_pymc.core.fingerprint import fingerprint
 from hafvf_pymc.inference.batches import batches
 from hafvf_pymc.inference.compiler import compiling, jit, static_shape
-from hafvf_pymc.inference.settings import available_cores
 from hafvf_pymc.model.graph import as_posterior, build_pymc_model, model_data
 from hafvf_pymc.model.spec import ModelSpec
 

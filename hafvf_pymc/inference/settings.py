@@ -7,20 +7,15 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import loky
 import xarray as xr
 
 from hafvf_pymc._util.arguments import check_choice, check_count
 from hafvf_pymc._util.files import check_writable
+from hafvf_pymc._util.threads import available_cores
 from hafvf_pymc.errors import InputError
 
 # ArviZ's groups, and the entries of `Fit.run` that say how the run departed from its settings.
 type Result = tuple[dict[str, xr.Dataset], dict[str, Any]]
-
-
-def available_cores() -> int:
-    """Within a container's quota, and the cores that a cluster has given the job."""
-    return int(loky.cpu_count())
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ Per-trial states are never stored. Draws become extra tracks in the scan's batch
 
 import math
 from collections.abc import Iterator
+from itertools import batched
 
 import numpy as np
 import xarray as xr
@@ -18,6 +19,7 @@ from hafvf_pymc.model.observations import Observations, observation_data
 from hafvf_pymc.model.spec import ModelSpec
 
 CELL_BYTES = 400  # allowed for each trial, option and draw
+_MOST_AT_ONCE = 4  # chunks, as each takes its own memory
 
 
 def as_samples(posterior: xr.Dataset | xr.DataTree, count: int | None = None) -> xr.Dataset:
@@ -30,11 +32,13 @@ def as_samples(posterior: xr.Dataset | xr.DataTree, count: int | None = None) ->
     return samples.isel(sample=np.linspace(0, total - 1, count).round().astype(int))
 
 
-def log_likelihood(model: ModelSpec, samples: xr.Dataset) -> np.ndarray:
+def log_likelihood(model: ModelSpec, samples: xr.Dataset, cores: int = 1) -> np.ndarray:
     """(sample, observation)."""
     result = np.empty((samples.sizes["sample"], len(model.observations)))
-    for part, data, p in batches(model, samples):
-        result[part] = _logp(model.agent)(data, p)["logp"].reshape(-1, result.shape[1])
+    for wave in batched(batches(model, samples), min(cores, _MOST_AT_ONCE)):
+        found = _logp(model.agent).side_by_side([(data, p) for _, data, p in wave])
+        for (part, *_), each in zip(wave, found, strict=True):
+            result[part] = each["logp"].reshape(-1, result.shape[1])
     return result
 
 

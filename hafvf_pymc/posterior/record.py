@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from hafvf_pymc._util.arguments import check_count
-from hafvf_pymc._util.threads import exclusive
+from hafvf_pymc._util.threads import available_cores, exclusive
 from hafvf_pymc.core.places import trial_numbers
 from hafvf_pymc.model.graph import observed_dims
 from hafvf_pymc.model.replay import as_samples
@@ -71,6 +71,11 @@ class Posterior:
     def samples(self, count: int | None = None) -> xr.Dataset:
         """The posterior along one dim `sample`, thinned evenly to `count` draws."""
         return as_samples(self.posterior, None if count is None else check_count("draws", count))
+
+
+def cores_for(fit: Posterior) -> int:
+    """Later work takes no more cores than the fit was given, or than this machine has."""
+    return min(fit.run.get("cores", 1), available_cores())
 
 
 def as_idata(

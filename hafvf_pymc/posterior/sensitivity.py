@@ -20,7 +20,7 @@ from hafvf_pymc.model.graph import pymc_model
 from hafvf_pymc.model.names import CORRELATION, CORRELATION_RAW
 from hafvf_pymc.model.replay import as_samples, log_likelihood
 from hafvf_pymc.model.tier import Tier
-from hafvf_pymc.posterior.record import Posterior
+from hafvf_pymc.posterior.record import Posterior, cores_for
 from hafvf_pymc.posterior.summary import reported_draws
 
 SENSITIVE = 0.05  # ArviZ's threshold
@@ -48,7 +48,7 @@ def prior_sensitivity(fit: Posterior, parameters: list[str], draws: int) -> pd.D
     samples = as_samples(posterior)
     totals = {
         "prior": _log_prior(fit, samples, parameters or sampled),
-        "likelihood": log_likelihood(model, samples).sum(axis=1),
+        "likelihood": log_likelihood(model, samples, cores_for(fit)).sum(axis=1),
     }
     groups = {"posterior": xr.Dataset({"x": (("row", "chain", "draw"), values)})}
     for name, total in totals.items():

@@ -12,9 +12,10 @@ import pandas as pd
 
 from hafvf_pymc._util.arguments import check_count, check_names
 from hafvf_pymc._util.files import atomic_write
+from hafvf_pymc._util.threads import available_cores
 from hafvf_pymc.api.model import Model
 from hafvf_pymc.errors import FitWarning, InputError
-from hafvf_pymc.inference.settings import Settings, available_cores
+from hafvf_pymc.inference.settings import Settings
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.recovery import first_format
 from hafvf_pymc.recovery.replicate import Replicate

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
+import pytensor.tensor as pt
 
 from hafvf_pymc.core.component import Component
 from hafvf_pymc.core.parameters import Parameter
@@ -117,6 +118,11 @@ class Response(Component):
         if not self.fields:
             return {self.variable: values}
         return dict(zip(self.fields, np.moveaxis(values, -1, 0), strict=True))
+
+
+def count_offered(offered: Tensor) -> Tensor:
+    """PyTensor fuses this sum with the step before it. A bare one takes seconds to compile."""
+    return pt.where(offered, 1.0, 0.0).sum(axis=-1)
 
 
 def pick(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from hafvf_pymc._util.arguments import check_choice
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.responses.base import LAPSE, Situation, pick
+from hafvf_pymc.responses.base import LAPSE, Situation, count_offered, pick
 from hafvf_pymc.responses.utility import Utility, WithUtility
 
 INVERSE_TEMPERATURE = Parameter(
@@ -87,7 +87,7 @@ class Softmax(WithUtility):
             logits += p["bonus"][:, None] * pt.sqrt(situation.beliefs["mean_variance"])
         offered, lapse = situation.offered, p["lapse"][:, None]
         chances = pt.special.softmax(pt.where(offered, logits, -np.inf), axis=-1)
-        return ((1 - lapse) * chances + lapse * offered / offered.sum(axis=-1, keepdims=True),)
+        return ((1 - lapse) * chances + lapse * offered / count_offered(offered)[:, None],)
 
     def logp(self, value: Tensor, *law: Tensor) -> Tensor:
         (chances,) = law

@@ -37,7 +37,7 @@ def draft_switch() -> Iterator[Any]:
 
 
 class _KernelCall(Op):
-    __props__ = ("kernel", "settings", "rows", "workspace")
+    __props__ = ("kernel", "settings", "rows", "workspace", "drafts")
     variant: Variant
 
     def __init__(
@@ -49,11 +49,11 @@ class _KernelCall(Op):
         *,
         drafts: bool = False,
     ):
-        self.drafts = drafts
         self.kernel = kernel
         self.settings = tuple(int(each) for each in settings)
         self.rows = rows
         self.workspace = workspace
+        self.drafts = drafts
 
     def __str__(self) -> str:
         return self.kernel.symbol(self.variant)

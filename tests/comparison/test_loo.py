@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import hafvf_pymc as hv
 from hafvf_pymc.comparison import loo as loo_module
 from hafvf_pymc.comparison.held_out import masked
+from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.model.replay import log_likelihood
 
 
@@ -49,6 +50,15 @@ def test_plain_arviz_agrees_whatever_the_chunks(grid, monkeypatch):
     expected = grid.log_likelihood_at(fit.samples()["inverse_temperature"])
     stored = fit.idata["log_likelihood"]["choice"].to_numpy()
     assert_allclose(stored.reshape(expected.shape), expected, rtol=0, atol=1e-9)
+
+
+def test_cores_share_the_replay_without_changing_it(study_trials, monkeypatch):
+    monkeypatch.setattr("hafvf_pymc._util.chunks.MEMORY", 1)  # one draw at a time
+    model = hv.Model(study_trials)
+    draws = draw_prior(model, 7, 0)
+    alone = log_likelihood(model, draws)
+    assert len(np.unique(alone.sum(axis=1))) == 7
+    assert np.array_equal(log_likelihood(model, draws, cores=3), alone)
 
 
 def test_constant_observations_count_exactly(grid):
