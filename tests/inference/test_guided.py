@@ -16,6 +16,7 @@ from hafvf_pymc.inference.guided.landscape import Landscape
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.sampler import Sampler
+from hafvf_pymc.inference.guided.scouts import tail_scouts
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape, predict, train
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
@@ -78,6 +79,14 @@ def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
     # A refused path is followed only in tuning.
     chain, moves = sampler.chains[0], sampler.moves
     assert not moves.lenient
+    # Its scouts go further than the posterior does, and report the surrogates where they are.
+    place = chain.common, chain.values, chain.rng
+    scouts = [scout for _ in range(25) for scout in tail_scouts(moves, *place)]
+    values, surrogate = map(np.array, zip(*scouts, strict=True))
+    widened = values.std(axis=0) / sampler.history().values.std(axis=(0, 1))
+    assert 1.15 < np.median(widened) < 1.6
+    predicted = predict(joined_shape(moves.group), moves.weights[0], values[:, 0])[0]
+    assert_allclose(surrogate[:, 0], predicted, atol=1e-3)
     for lenient in (False, True):
         moves.lenient, before = lenient, chain.log_likelihood.sum()
         chain.advance(moves, target(moves.group, lambda _: np.full(66, -1e3)).likelihood, 1)
@@ -231,6 +240,12 @@ def test_a_tilt_finds_the_error_that_all_surrogates_share():
     tilt = fit_tilt(common, shared / 300 + rng.normal(0, 0.1, (300, 4000)))
     found = np.array([add_tilt(tilt, each, np.zeros(2)) for each in common])
     assert np.var(shared - found) < 0.1 * np.var(shared)
+
+
+def test_a_tilt_widens_the_proposals_of_faultless_surrogates():
+    tilt = fit_tilt(np.random.default_rng(0).normal(size=(4000, 1)), np.zeros((300, 4000)))
+    low, middle, high = (add_tilt(tilt, np.array([x]), np.zeros(1)) for x in (-2.0, 0.0, 2.0))
+    assert middle + 0.1 < min(low, high) <= max(low, high) < middle + 0.5
 
 
 def test_the_parts_surrogates_join_into_their_sum():

@@ -5,105 +5,25 @@ average, as the likelihood's ratio to the draft (Andral, Douc, Marival & Robert 
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.jumps import plan_steps, propose_subjects, redraw_group
-from hafvf_pymc.inference.guided.packing import Packed, pack
-from hafvf_pymc.inference.guided.shifts import Place, Shifts
+from hafvf_pymc.inference.guided.moves import Moves, log_chance_to_move
+from hafvf_pymc.inference.guided.scouts import tail_scouts, tied_scout
+from hafvf_pymc.inference.guided.shifts import Place
 from hafvf_pymc.inference.guided.subjects import LogLikelihood, Subset
-from hafvf_pymc.inference.guided.tilt import Tilt, add_tilt, no_tilt
-from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, STATISTICS, transition
-from hafvf_pymc.inference.guided.walks import Walk
-from hafvf_pymc.simd.lanes import WIDTH
+from hafvf_pymc.inference.guided.trajectory import STATISTICS
 
 # A subject's proposals take turns: so many steps on the surrogate, raised to this power.
 _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
-_ROUGH_TURNS = 3
 _MEMORY = 50  # iterations, over which the share of jumps taken is averaged
 _CLOSE_DRAFT, _USELESS_DRAFT = 0.03, 1.5  # errors, in nats
 _STEPS_BETWEEN = 40  # of each subject on its surrogate: between trajectories, or from a hub
-_SHARPNESS = 3.0  # of the chance of being pinned, as the surrogate's shortfall passes its cap
-_RELUCTANCE = 3.0  # nats of cap for each e-fold of stiffness
-
-type Scales = tuple[np.ndarray, np.ndarray]  # of NUTS: the mobilities, and the common's stretch
 
 DRAW_STATISTICS = (*STATISTICS, "step_size", "accepted", "pinned", "subjects_accepted")
-
-
-@dataclass
-class Moves:
-    """All that tuning has learned. The chains share it, and never each other's places."""
-
-    group: Group
-    weights: np.ndarray  # (subject, weight) of the surrogates
-    normal: tuple[np.ndarray, np.ndarray]
-    mixture: tuple[np.ndarray, np.ndarray]
-    caps: np.ndarray  # a subject whose surrogate falls short by more is pinned during NUTS
-    mobilities: np.ndarray  # the sizes of their steps; one at 0 moves only between trajectories
-    curvature: np.ndarray  # of the log-density in the common values, with nobody pinned
-    pinned_curvature: np.ndarray  # (subject, common, common): what pinning adds to that
-    step: float
-    rough: tuple[int, ...] = ()  # subjects who get more turns
-    tilt: Tilt = field(default_factory=no_tilt)
-    repeats: int = 1  # NUTS trajectories in one proposal
-    particles: int = 1  # of each subject, by which a proposal is judged
-    shifts: Shifts | None = None
-    walks: list[Walk] = field(default_factory=list)
-    scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
-    lenient: bool = False  # follow NUTS even if it is refused, which is inexact and only for tuning
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy of the packed arrays would lose their alignment."""
-        return {name: value for name, value in vars(self).items() if name != "packed"}
-
-    @cached_property
-    def packed(self) -> Packed:
-        return pack(self.group, self.weights, self.normal, self.mixture, self.tilt)
-
-    @property
-    def rough_turns(self) -> int:
-        """Where one subject needs walks, others stick at times. They get about as much work."""
-        return bool(self.rough) * (_ROUGH_TURNS + sum(each.count for each in self.walks) // WIDTH)
-
-    @cached_property
-    def _mean_variances(self) -> np.ndarray:
-        """Of a subject's prior mean in each own column, as NUTS assumes with one pinned."""
-        design = self.group.design[:, : self.group.n_own]
-        covariance = np.linalg.inv(self.curvature + self.pinned_curvature.mean(axis=0))
-        return (design @ covariance * design).sum(axis=-1).mean(axis=0)
-
-    def caps_at(self, common: np.ndarray) -> np.ndarray:
-        """Higher where an sd is so small that NUTS would diverge around a pinned subject."""
-        precisions = self.group.precision(common).diagonal()  # a high correlation narrows it too
-        stiffness = (2 * self.step) ** 2 * self._mean_variances * precisions
-        return self.caps + _RELUCTANCE * np.log(stiffness.max(initial=1.0))
-
-    def tilt_at(self, common: np.ndarray) -> float:
-        return add_tilt(self.tilt, common, np.zeros(len(common)))
-
-    def surrogate(
-        self, common: np.ndarray, values: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        return propose_subjects(self.packed, common, values, np.empty((0, 3)), 1.0, rng)[2]
-
-    def scales(self, pinned: np.ndarray) -> Scales:
-        curvature = self.curvature + self.pinned_curvature[pinned & (self.mobilities > 0)].sum(0)
-        return self.mobilities * ~pinned, np.linalg.inv(np.linalg.cholesky(curvature).T)
-
-    def trajectory(
-        self, common: np.ndarray, values: np.ndarray, scales: Scales, rng: np.random.Generator
-    ) -> tuple[np.ndarray, ...]:
-        step = self.step * (0.8 + 0.4 * rng.random())
-        return transition(self.packed, common, values, *scales, step, MOST_DOUBLINGS, rng)
-
-
-def log_chance_to_move(excess: np.ndarray) -> np.ndarray:
-    """Near 0 while a surrogate's shortfall is below its cap, and then near minus the excess."""
-    return -np.logaddexp(0, _SHARPNESS * excess) / _SHARPNESS
 
 
 class Draw(NamedTuple):
@@ -134,7 +54,7 @@ class Chain:
             if (self.iteration + 1) % thin:
                 self.iteration += 1
                 return
-            self.iteration -= thin - 1
+            self.iteration -= thin - 1  # they count once for each copy that is kept
             copies = self._copies(likelihood)
             parts = (self.common, self.values.ravel(), self.log_likelihood, statistics)
             self.waiting = [np.concatenate(parts)] * copies
@@ -182,7 +102,11 @@ class Chain:
                     place = shifts.propose(line, (self.common, self.values), self.rng)
                     self._shift(moves, likelihood, place, shifts.trust)
         if moves.scouting is not None:
-            self._scout(moves, likelihood)
+            values = tied_scout(moves, self.values, self.rng)
+            self._evaluate(likelihood, values, self.log_likelihood)
+        if moves.lenient:
+            for values, surrogate in tail_scouts(moves, self.common, self.values, self.rng):
+                self._evaluate(likelihood, values, surrogate)
         return np.append(statistics, taken.mean())
 
     def history(self, kept: slice) -> Draw:
@@ -214,13 +138,6 @@ class Chain:
             values[i], found[i] = walk.run(values[i], found[i], prior, of_subject, self.rng)
         self.values, self.log_likelihood = values, found
         self._find_shortfall(moves)
-
-    def _scout(self, moves: Moves, likelihood: LogLikelihood) -> None:
-        """Chains vary the tied values too little, at first, for the surrogates to learn them."""
-        assert moves.scouting is not None
-        values = self.values.copy()
-        values[:, moves.group.n_own :] += self.rng.normal(0, moves.scouting)
-        self._evaluate(likelihood, values, self.log_likelihood)
 
     def _shift(self, moves: Moves, likelihood: LogLikelihood, place: Place, trust: float) -> None:
         """Delayed acceptance (Christen & Fox 2005): the surrogates refuse some at no cost."""

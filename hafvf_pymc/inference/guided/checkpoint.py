@@ -14,10 +14,11 @@ import numpy as np
 from hafvf_pymc._util.files import atomic_write
 from hafvf_pymc.errors import CheckpointError, FitWarning
 from hafvf_pymc.inference.guided.atlas import Atlas
-from hafvf_pymc.inference.guided.chain import Chain, Moves
+from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.moves import Moves
 from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.sampler import Sampler
 from hafvf_pymc.inference.guided.sheet import Sheet

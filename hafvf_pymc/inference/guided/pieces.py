@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.chain import Chain, Moves
+from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.moves import Moves
 from hafvf_pymc.inference.guided.parts import part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.subjects import LogLikelihood

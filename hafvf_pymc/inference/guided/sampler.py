@@ -16,11 +16,12 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw, Moves
+from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.landscape import Landscape
+from hafvf_pymc.inference.guided.moves import Moves
 from hafvf_pymc.inference.guided.parts import join, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.pieces import Climb, Lesson, Piece, Search, Stretch
@@ -43,13 +44,14 @@ _EXAMPLES_PER_WEIGHT = 16
 _MOST_LEAPFROGS = 400  # in one proposal, unless one trajectory takes more or it has particles
 _PARTICLE_COST, _WALK_COST = 600, 60  # in leapfrogs; the walks are those between trajectories
 _CHEAP_LEAPFROGS, _OFTEN_ACCEPTED = 50, 0.6  # so many cost little beside the rest of an iteration
-_BEST_VARIANCE, _MOST_PARTICLES = 2.0, 3
+_BEST_VARIANCE, _MOST_PARTICLES, _SUBJECTS_PER_PARTICLE = 2.0, 3, 128
 _STRETCH = 200  # iterations between two harvests of examples
 _LATEST = 50  # iterations, by which a chain is found stranded; a stretch, if any subject is rough
 _MOST_ROUNDS_KEPT = 4
 # With more, the first surrogates' errors add up until NUTS is always refused. The chains would stay
 # far from the posterior, and the surrogates would never get the examples that they need.
 _MANY_SUBJECTS = 64
+_LENIENT_REPEATS = 6  # trajectories cost little then, and lead sooner to where examples are needed
 _CAREFUL_ACCEPTS = (0.95, 0.99)
 
 
@@ -328,7 +330,8 @@ class Sampler:
         moves.walks = tune_walks(
             target.group, draws[:2], self._jumps_taken, moves.walks, target.likelihood, rng
         )
-        if self.speeds is not None:
+        moves.lenient = self._has_many and self.round < len(_FIRST_ROUNDS)
+        if self.speeds is not None and not moves.lenient:
             screened = self.round >= _ROUND_OF_SCREENS
             moves.shifts = Shifts.tuned(
                 target.group, draws[:3], self.speeds, target.likelihood, rng, screened=screened
@@ -339,7 +342,6 @@ class Sampler:
         self._drop_draws(self.starts[-_MOST_ROUNDS_KEPT if self._carries_over else -1 :][0])
         if self.round < len(_FIRST_ROUNDS):
             moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
-            moves.lenient = self._has_many
             self.look = math.ceil(_FIRST_ROUNDS[self.round] * self.tune)
         elif self.final and self.draws is not None:
             self.look = self.draws * self.thin
@@ -404,16 +406,19 @@ class Sampler:
             speeds = beyond / self.look
             gained = self.moves.shifts.gained if self.moves.shifts else 0
             self.speeds = np.maximum(speeds - gained, speeds / 4)
+        if self.moves.lenient:
+            self.repeats = _LENIENT_REPEATS
         if self.round >= len(_FIRST_ROUNDS) - 1:
             # The log of the ratio is about normal, with a variance that the particles divide.
             variance = (2 * special.ndtri(max(means["accepted"], 0.01) / 2)) ** 2 * self.particles
-            most = max(_MOST_PARTICLES, len(self.weights) // _MANY_SUBJECTS)
+            most = max(_MOST_PARTICLES, len(self.weights) // _SUBJECTS_PER_PARTICLE)
             self.particles = int(np.clip(round(variance / _BEST_VARIANCE), 1, most))
             if self.particles > 1 and not self._has_many:  # small steps then cost next to nothing
                 self.target_accept = max(self.target_accept, _CAREFUL_ACCEPTS[0])
             # If even accepted proposals are far from independent, they should go further. The more
             # it costs to judge one, the more that is worth.
-            wanted = self.repeats * self._autocorrelation * means["accepted"] / 2
+            followed = 1.0 if self.moves.lenient else means["accepted"]
+            wanted = self.repeats * self._autocorrelation * followed / 2
             if means["accepted"] > _OFTEN_ACCEPTED:
                 wanted = max(wanted, _CHEAP_LEAPFROGS / means["n_steps"])
             affordable = max(

@@ -10,7 +10,8 @@ from hafvf_pymc.simd.lanes import compiled
 
 _REACH = 3.0  # sds of a common value, beyond which the correction levels off
 _LARGEST_ERROR = 1.5  # nats; a larger one is a single subject's own affair
-_USUAL_WEIGHT = 0.4  # nats for one sd, as a prior on the regression's weights
+_USUAL_WEIGHT = 0.2  # nats for one sd, as a prior on the regression's weights
+_WIDENING = 0.12  # added to the squares' weights: a proposal had better be too wide than too narrow
 
 type Tilt = np.ndarray  # a row for each common value, or none: its middle, sd and two weights
 
@@ -30,7 +31,8 @@ def fit_tilt(common: np.ndarray, shortfall: np.ndarray) -> Tilt:
     terms -= terms.mean(axis=0)
     penalty = (total.var() / _USUAL_WEIGHT**2 + 1e-9) * np.eye(terms.shape[1])
     weights = np.linalg.solve(terms.T @ terms + penalty, terms.T @ total)
-    return np.column_stack([middle, sd, *np.split(weights, 2)])
+    linear, square = np.split(weights, 2)
+    return np.column_stack([middle, sd, linear, square + _WIDENING])
 
 
 @compiled

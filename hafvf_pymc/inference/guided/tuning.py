@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.chain import Draw, Moves, log_chance_to_move
+from hafvf_pymc.inference.guided.chain import Draw
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.mixture import fit_mixture
+from hafvf_pymc.inference.guided.moves import Moves, log_chance_to_move
 from hafvf_pymc.inference.guided.parts import joined_shape
 from hafvf_pymc.inference.guided.subjects import worst_subjects
 from hafvf_pymc.inference.guided.surrogate import predict
@@ -57,6 +58,7 @@ def tune_moves(
         np.ones(group.n_subjects),
         np.eye(size),
         _pinned_curvature(group, common),
+        common.std(axis=0),
         step,
         worst_subjects(variance, (variance > _ROUGH).sum()),
         particles=particles,

@@ -1,0 +1,35 @@
+"""Values at which a chain computes the likelihood in tuning, only for the surrogates to learn."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hafvf_pymc.inference.guided.jumps import plan_steps, propose_subjects
+from hafvf_pymc.inference.guided.moves import Moves
+
+_TAIL_SCOUTS, _TAIL_STEPS = 4, 40  # in an iteration, and between two of them
+_TAIL_POWER = 0.6  # of the posterior that they walk on
+_TAIL_SHIFT = 0.25  # of the common values, in their priors' sds, on top of the posterior's
+
+
+def tied_scout(moves: Moves, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Chains vary the tied values too little, at first, for the surrogates to learn them."""
+    assert moves.scouting is not None
+    values = values.copy()
+    values[:, moves.group.n_own :] += rng.normal(0, moves.scouting)
+    return values
+
+
+def tail_scouts(
+    moves: Moves, common: np.ndarray, values: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Values and their surrogates. Of hundreds of subjects, some are always far out, where a chain
+    gives few examples."""
+    group = moves.group
+    sds = np.hypot(moves.common_sds, _TAIL_SHIFT * group.width * ~group.is_spread)
+    for _ in range(_TAIL_SCOUTS):
+        wider = rng.normal(common - 0.5 * np.log(_TAIL_POWER) * group.is_spread, sds)
+        values, _, surrogate = propose_subjects(
+            moves.packed, wider, values, plan_steps(_TAIL_STEPS, rng), _TAIL_POWER, rng
+        )
+        yield values, surrogate
