@@ -110,4 +110,5 @@ def disputed(searches: list[Peaks], landscapes: list[Landscape]) -> Subset:
         highest = np.max([landscape.height(each) for each in peaks], axis=0)
         missed.append(highest - landscape.height(search.highest))
     most = np.max(missed, axis=0)
-    return worst_subjects(most, (most > _SAME_HEIGHT).sum()) if most.max() > _DISPUTED else ()
+    count = int((most > _SAME_HEIGHT).sum())
+    return worst_subjects(most, count) if most.max() > _DISPUTED else ()
