@@ -183,7 +183,8 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
 
 
 def diagnosis(fit: "Fit", args: argparse.Namespace) -> str:
-    took = f"The fit took {fit.run['seconds']:.0f} s, with seed {fit.run['random_seed']}."
+    runs = f" in {again + 1} runs" if (again := fit.run.get("resumptions")) else ""
+    took = f"The fit took {fit.run['seconds']:.0f} s{runs}, with seed {fit.run['random_seed']}."
     return f"{console.with_flags(str(fit.diagnose()), args)}\n{took}"
 
 

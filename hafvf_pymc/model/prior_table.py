@@ -29,7 +29,8 @@ def prior_table(hierarchy: Hierarchy) -> pd.DataFrame:
 
 def _parameter(parameter: Settled, units: Units) -> dict[str, str]:
     def shown(value: float) -> str:
-        return f"{units.to_user(value, parameter.unit):.3g}"
+        rounded = float(f"{units.to_user(value, parameter.unit):.3g}")
+        return f"{rounded:g}"  # 1290, and not 1.29e+03
 
     row = {"pooling": parameter.pooling, "prior": f"= {shown(parameter.median)}"}
     if parameter.sampled:

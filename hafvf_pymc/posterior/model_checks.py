@@ -33,11 +33,15 @@ def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iter
     found: dict[str, list[str]] = {}
     own = subjects[subjects["part"] == VALUE]
     for index, name, subject in zip(own.index, own["of"], own["subject"], strict=True):
-        link = _on_link_scale(fit, fit.model.hierarchy[name].parameter, draws[index].ravel())
-        if is_bimodal(link):
-            found.setdefault(subject, []).append(name)
+        values = draws[index].ravel()
+        upper = _in_upper_mode(_on_link_scale(fit, fit.model.hierarchy[name].parameter, values))
+        if upper.any():
+            low, high = (
+                f"{it.mean():.0%} near {np.median(values[it]):.2g}" for it in (~upper, upper)
+            )
+            found.setdefault(subject, []).append(f"{name}: {low} and {high}")
     if found:
-        names = joined(f"{subject} ({', '.join(each)})" for subject, each in found.items())
+        names = joined(f"{subject} ({'; '.join(each)})" for subject, each in found.items())
         yield Finding(
             False,
             f"the posterior has two modes for subject {names}",
@@ -47,16 +51,17 @@ def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iter
         )
 
 
-def is_bimodal(draws: np.ndarray) -> bool:
-    """Whether a deep valley in the estimated density has a fair share of draws on each side."""
+def _in_upper_mode(draws: np.ndarray) -> np.ndarray:
+    """Those above a deep valley in the density with a fair share on each side, if there is one."""
     if len(draws) < 400 or not np.ptp(draws) > 0:
-        return False
+        return np.zeros(len(draws), bool)
     # Scott's rule, but wide enough that the gaps in a long tail make no valleys.
     width = max(1.06 * draws.std() * len(draws) ** -0.2, np.ptp(draws) / 64)
     grid, density, _ = array_stats.kde(draws, bw=width, bound_correction=False)
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     share = np.searchsorted(np.sort(draws), grid) / len(draws)
-    return bool(((density < _VALLEY * peaks) & (abs(share - 0.5) < 0.5 - _MINOR_MODE)).any())
+    valleys = (density < _VALLEY * peaks) & (abs(share - 0.5) < 0.5 - _MINOR_MODE)
+    return draws > (grid[valleys][density[valleys].argmin()] if valleys.any() else np.inf)
 
 
 def at_bounds(fit: Posterior) -> Iterator[Finding]:
@@ -65,10 +70,13 @@ def at_bounds(fit: Posterior) -> Iterator[Finding]:
         parameter = tier.parameter
         if not parameter.sampled:
             continue
-        medians = np.atleast_1d(fit.idata["posterior"][name].median(("chain", "draw")))
-        standard = fit.model.units.to_standard(medians, parameter.unit)
+        values = fit.posterior[name].transpose(..., "chain", "draw").to_numpy()
+        draws = np.atleast_2d(values.reshape(*values.shape[:-2], -1))
+        standard = fit.model.units.to_standard(np.median(draws, axis=-1), parameter.unit)
         close = _near_bounds(parameter, standard, domains[name])
         for bound, near in zip(parameter.bounds, close, strict=True):
+            for place in map(tuple, np.argwhere(near)):  # a second mode makes it no limit
+                near[place] = not _in_upper_mode(_on_link_scale(fit, parameter, draws[place])).any()
             if not near.any() or (name == "lapse" and bound == 0):  # few lapses are no concern
                 continue
             own = "subject" in fit.idata["posterior"][name].dims
@@ -128,7 +136,7 @@ def uninformed(information: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             False,
             f"the data say little about {names}: the posterior keeps that much of the prior's sd",
-            "These estimates mostly repeat the prior, so do not interpret them. Fixing one can "
+            "Such an estimate mostly repeats the prior, so do not interpret it. Fixing one can "
             "make the others look surer than they are.",
         )
 

@@ -42,7 +42,9 @@ def prior_sensitivity(fit: Posterior) -> Iterator[Block]:
     yield Text(
         "How far each estimate moves when the group's priors, or the likelihood, are made a little "
         f"stronger (power scaling). From {sensitivity.SENSITIVE} up, it counts as sensitive. "
-        "prior_below is the share of the prior that lies below the estimate."
+        "What matters is shift_if_weaker: about how far the mean would move if the priors were "
+        "half as strong. prior_below is the share of the prior that lies below the estimate. The "
+        "figures for the likelihood are rough."
     )
     yield from (Text(str(finding), "note") for finding in sensitivity.conflicts(fit))
     yield Table.of(table, "By subject" if "subject" in table.index.names else "")

@@ -47,7 +47,8 @@ def loo(fit: Posterior, scored: Posterior) -> Iterator[Block]:
     if scored is not fit:
         yield Text(
             f"To be quick, this uses {result.n_samples:,} of the draws. fit.loo() uses them all, "
-            "and a report written after it does too.",
+            "and a report written after it does too. Do that first if Pareto k is high, as its "
+            "limit is lower with few draws.",
             "note",
         )
     if doubts := [*scores.problems, *psis.pareto_problem(scores)]:

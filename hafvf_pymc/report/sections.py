@@ -12,6 +12,7 @@ from hafvf_pymc.checks.predictive import can_replay, posterior_groups, store
 from hafvf_pymc.core.trials import Trials
 from hafvf_pymc.core.trials.describe import facts
 from hafvf_pymc.errors import InputError
+from hafvf_pymc.learners.hafvf.learner import HAFVF
 from hafvf_pymc.plots.style import Plot
 from hafvf_pymc.posterior.cells import as_names, varies_within_subjects
 from hafvf_pymc.posterior.diagnostics import diagnose, sampling_problems, sampling_report, what_ran
@@ -194,6 +195,11 @@ def trajectories(fit: Posterior, splits: list[Any]) -> Iterator[Block]:
         "Beliefs before each trial, and the learner's signals after it. fit.trajectories() gives "
         "them for every trial of every subject."
     )
+    if isinstance(fit.model.learner.stage_learner, HAFVF):
+        yield Text(
+            "The HAFVF's learning rate is its step towards a blend of the outcome and the prior's "
+            "mean. It is no share of the prediction error, and not comparable with a delta rule's."
+        )
     first = partial(plots.trajectories, subject=trials.subjects[0])
     yield from _figure("The first subject" if trials.subjects[1:] else "Trajectories", first, fit)
     if trials.subjects[1:]:

@@ -30,8 +30,17 @@ def test_good_draws_pass_and_the_prior_is_called_uninformed(fit):
 def test_a_stray_chain_is_traced_to_its_subject_and_parameter(fit):
     fit.idata["posterior"]["stickiness"].data[0, :, 2] += 30
     assert finding(fit, "disagree on subject").subjects == ("s3",)
-    assert "s3 (stickiness)" in finding(fit, "two modes").headline
+    assert "s3 (stickiness: 75% near" in finding(fit, "two modes").headline
     assert not fit.diagnose().ok and "Not to be trusted" in repr(fit)
+
+
+def test_a_mode_at_a_bound_is_no_limit_if_there_is_another(fit):
+    draws = fit.idata["posterior"]["phi0_mode"].data
+    draws[..., :2] = np.random.default_rng(0).lognormal(np.log(0.004), 0.05, (4, 500, 2))
+    draws[:, :100, 1] = 0.9
+    assert finding(fit, "phi0_mode sits at its bound").subjects == ("s1",)
+    modes = "s2 (phi0_mode: 80% near 0.004 and 20% near 0.9)"
+    assert modes in finding(fit, "two modes").headline
 
 
 def test_a_group_that_has_not_converged_is_named(fit):
