@@ -67,7 +67,9 @@ def normal(x, mean, sd):
 
 def assert_mean(draws, expected):
     """Within four Monte Carlo errors, which must themselves be small."""
+    # A rare event may not occur at all, so its spread cannot come from the draws.
+    spread = np.sqrt(expected * (1 - expected)) if draws.dtype == bool else draws.std()
     draws = draws.astype(float)
     effective = convergence(draws[None])["ess_bulk"].item()
     assert effective > 200
-    assert draws.mean() == pytest.approx(expected, abs=4 * draws.std() / np.sqrt(effective))
+    assert draws.mean() == pytest.approx(expected, abs=4 * spread / np.sqrt(effective))
