@@ -78,7 +78,7 @@ def diagnose(fit: Posterior) -> Diagnosis:
     findings, figures = sampling_report(fit)
     information = model_checks.information(fit)
     own, own_figures = fit.model.learner.diagnose(partial(model_checks.replay_at_mean, fit))
-    notes = [*model_checks.at_bounds(fit), *model_checks.uninformed(information), *own]
+    notes = [*model_checks.at_bounds(fit), *model_checks.uninformed(fit, information), *own]
     notes += model_checks.uninformed_correlations(fit)
     notes += sensitivity.conflicts(fit)
     return Diagnosis((*findings, *notes), figures | own_figures, information, what_ran(fit))

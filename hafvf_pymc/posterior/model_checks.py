@@ -28,18 +28,32 @@ def _on_link_scale(fit: Posterior, parameter: Settled, values: np.ndarray) -> np
     return parameter.to_link(fit.model.units.to_standard(values, parameter.unit))
 
 
+def group_modes(fit: Posterior) -> dict[str, str]:
+    """A description for each parameter whose group's median, or shared value, has two modes."""
+    found = {}
+    for name, tier in fit.model.hierarchy.items():
+        top = fit.posterior.get(tier.names.group, fit.posterior.get(name))
+        is_one_value = tier.parameter.sampled and top is not None and top.ndim == 2
+        if is_one_value and (modes := _described_modes(fit, name, np.asarray(top))):
+            found[name] = modes
+    return found
+
+
 def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iterator[Finding]:
     """`subjects` names rows of `draws` by its index."""
+    if of_group := group_modes(fit):
+        yield Finding(
+            False,
+            f"the posterior has two modes for the whole group ({'; '.join(of_group.values())})",
+            "Two accounts fit this study, and an interval spans the gap between them. Look at the "
+            "draws, and report both.",
+        )
     found: dict[str, list[str]] = {}
-    own = subjects[subjects["part"] == VALUE]
+    # Subjects follow their group from one mode to the other.
+    own = subjects[(subjects["part"] == VALUE) & ~subjects["of"].isin(list(of_group))]
     for index, name, subject in zip(own.index, own["of"], own["subject"], strict=True):
-        values = draws[index].ravel()
-        upper = _in_upper_mode(_on_link_scale(fit, fit.model.hierarchy[name].parameter, values))
-        if upper.any():
-            low, high = (
-                f"{it.mean():.0%} near {np.median(values[it]):.2g}" for it in (~upper, upper)
-            )
-            found.setdefault(subject, []).append(f"{name}: {low} and {high}")
+        if modes := _described_modes(fit, name, draws[index]):
+            found.setdefault(subject, []).append(modes)
     if found:
         names = joined(f"{subject} ({'; '.join(each)})" for subject, each in found.items())
         yield Finding(
@@ -49,6 +63,16 @@ def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iter
             "and report both.",
             tuple(found),
         )
+
+
+def _described_modes(fit: Posterior, name: str, draws: np.ndarray) -> str:
+    """Empty if there is only one."""
+    values = draws.ravel()
+    upper = _in_upper_mode(_on_link_scale(fit, fit.model.hierarchy[name].parameter, values))
+    if not upper.any():
+        return ""
+    low, high = (f"{it.mean():.0%} near {np.median(values[it]):.2g}" for it in (~upper, upper))
+    return f"{name}: {low} and {high}"
 
 
 def _in_upper_mode(draws: np.ndarray) -> np.ndarray:
@@ -130,7 +154,8 @@ def information(fit: Posterior) -> pd.DataFrame:
     return table.assign(ratio=table["posterior_sd"] / table["prior_sd"]).rename_axis("parameter")
 
 
-def uninformed(information: pd.DataFrame) -> Iterator[Finding]:
+def uninformed(fit: Posterior, information: pd.DataFrame) -> Iterator[Finding]:
+    information = information.drop(list(group_modes(fit)))  # wide, but unlike the prior
     if len(vague := information[information["ratio"] > _UNINFORMED]):
         names = joined(f"{name} ({ratio:.0%})" for name, ratio in vague["ratio"].items())
         yield Finding(

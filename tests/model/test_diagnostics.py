@@ -43,6 +43,13 @@ def test_a_mode_at_a_bound_is_no_limit_if_there_is_another(fit):
     assert modes in finding(fit, "two modes").headline
 
 
+def test_two_modes_of_the_group_are_named_once_and_are_no_repeat_of_the_prior(fit):
+    for name in ("stickiness", "stickiness_group", "stickiness_loc"):
+        fit.idata["posterior"][name].data[:, :100] += 30
+    assert "the whole group (stickiness: 80% near" in finding(fit, "two modes").headline
+    assert "stickiness" not in finding(fit, "say little").headline
+
+
 def test_a_group_that_has_not_converged_is_named(fit):
     fit.idata["posterior"]["kappa0_group"].data[0] *= 3
     assert finding(fit, "disagree on kappa0_group").serious
