@@ -26,7 +26,7 @@ class Study(NamedTuple):
 HARD = {
     "restless": Study("speekenbrink", seeds=3),
     "foucault/hafvf_delayed": Study("foucault_report", slice(24), seeds=3),
-    "fontanesi_choices": Study("fontanesi_choices"),
+    "fontanesi_choices": Study("fontanesi_choices", seeds=3),
     "fontanesi_diffusion": Study("fontanesi_diffusion"),
     "two_step": Study("two_step", slice(30)),
     "reversal_thompson_platform": Study("reversal_thompson_platform"),
