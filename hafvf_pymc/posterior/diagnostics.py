@@ -92,10 +92,11 @@ def what_ran(fit: Posterior) -> str:
     if run["sampler"] != "auto":
         return f"NUTS of {run['sampler']} made {chains} tuning steps."
     thinned = f", keeping one iteration in {run['thin']}" if run["thin"] > 1 else ""
-    rough = len(run["rough_subjects"])
+    rough, peaks = len(run["rough_subjects"]), run.get("group_peaks", 1)
     return (
         f"NUTS with moves of single subjects made {chains} tuning steps{thinned}."
         + f" The {rough} subjects with the least exact surrogates had extra moves." * bool(rough)
+        + f" The whole group could leap between {peaks} regions." * (peaks > 1)
     )
 
 

@@ -139,6 +139,11 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
         )
     if rough := run.get("rough_subjects"):
         yield f"The {len(rough)} participants with the least exact approximations had extra moves."
+    if (peaks := run.get("group_peaks", 1)) > 1:
+        yield (
+            f"A search in tuning found {peaks} separate regions for the group's means, and further "
+            "Metropolis moves took all participants from one to another at once."
+        )
     if thin > 1:
         yield f"One iteration in {thin} was kept as a draw."
     if terms := run.get("additions"):

@@ -13,6 +13,7 @@ from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.checkpoint import Checkpoint
 from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.landscape import Landscape
+from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.sampler import Sampler
@@ -192,8 +193,9 @@ def test_the_sampler_mends_the_walk_of_a_chain_that_crawls_and_counts_that(monke
     assert len(sampler.mended) == 1
 
 
-def test_chains_that_share_their_tuning_can_still_disagree():
-    """No subject can leave its mode alone, and no trajectory gets from one to the other."""
+def test_chains_that_share_their_tuning_can_still_disagree(monkeypatch):
+    """No subject can leave its mode alone, and no trajectory or leap gets to the other."""
+    monkeypatch.setattr(Leaps, "propose", lambda *_: None)
 
     def likelihood(values):
         return -0.5 * ((abs(values[:, 1]) - 1) / 0.005) ** 2 - 0.5 * values[:, 0] ** 2
@@ -313,6 +315,8 @@ def test_calibration_with_surrogates_of_other_data(tuned):
     lines = rng.normal(0, 0.1, (2, len(moves.group.centre)))
     along = np.einsum("sck,lk->lsc", moves.group.design, lines)
     moves.shifts = Shifts(lines, along, np.ones(2), 0, trust=0.5)
+    apart = np.where(moves.group.is_location, 1, np.inf)
+    moves.leaps = Leaps(rng.normal(0, 0.4, (3, len(apart))), apart)
 
     def summary(chain):
         ranks = ranks_in_prior(moves.group, chain) - 0.5

@@ -52,6 +52,7 @@ def test_breaks_in_every_phase_and_other_cores_change_no_draw(
         (lambda s: s.phase == "learning", signal.SIGTERM, SystemExit),
         (lambda s: s.phase == "running" and s.round == 2, signal.SIGTERM, SystemExit),
         (lambda s: s.phase == "climbing", signal.SIGTERM, SystemExit),
+        (lambda s: s.phase == "ascending", signal.SIGTERM, SystemExit),
     ]
     for when, number, error in breaks:
         interrupt(monkeypatch, when, lambda number=number: signal.raise_signal(number))
@@ -60,7 +61,7 @@ def test_breaks_in_every_phase_and_other_cores_change_no_draw(
             model.fit(**SHORT, cores=2, checkpoint=path)
     resumed = model.fit(**SHORT | {"random_seed": None}, cores=3, checkpoint=path)
     xr.testing.assert_equal(resumed.posterior, unbroken[0].posterior)
-    assert (resumed.run["resumptions"], resumed.run["random_seed"]) == (4, 3)
+    assert (resumed.run["resumptions"], resumed.run["random_seed"]) == (5, 3)
 
 
 def test_the_same_command_resumes_after_sigkill(study, tmp_path, capsys):

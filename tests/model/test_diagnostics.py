@@ -6,6 +6,7 @@ from helpers import fit_from_draws
 
 import hafvf_pymc as hv
 from hafvf_pymc.model.graph import draw_prior
+from hafvf_pymc.posterior.diagnostics import what_ran
 
 
 @pytest.fixture
@@ -68,6 +69,14 @@ def test_the_advice_on_chains_that_disagree_suits_how_they_ran(fit, run, advice)
     default = {"sampler": "auto", "thin": 1, "rough_subjects": []}
     fit.idata.attrs["hafvf_run"] = json.dumps(fit.run | default | run)
     assert advice in finding(fit, "disagree on kappa0_group").advice
+
+
+@pytest.mark.parametrize("peaks", [1, 3])
+def test_leaps_of_the_group_are_named_only_if_they_ran(fit, peaks):
+    run = {"sampler": "auto", "thin": 1, "rough_subjects": [], "group_peaks": peaks}
+    fit.idata.attrs["hafvf_run"] = json.dumps(fit.run | run)
+    assert (f"leap between {peaks} regions" in what_ran(fit)) == (peaks > 1)
+    assert (f"found {peaks} separate regions" in fit.methods()) == (peaks > 1)
 
 
 @pytest.mark.parametrize(("count", "serious"), [(2, False), (3, True)])

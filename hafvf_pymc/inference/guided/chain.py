@@ -101,6 +101,8 @@ class Chain:
                 for line in self.rng.permutation(np.repeat(np.arange(len(due)), due)):
                     place = shifts.propose(line, (self.common, self.values), self.rng)
                     self._shift(moves, likelihood, place, shifts.trust)
+            if far := moves.far_from((self.common, self.values), self.rng):
+                self._shift(moves, likelihood, far, trust=0.0)  # the surrogates may not know it
         if moves.scouting is not None:
             values = tied_scout(moves, self.values, self.rng)
             self._evaluate(likelihood, values, self.log_likelihood)
@@ -190,7 +192,9 @@ class Chain:
         # A sequence that reads the same backwards is reversible too.
         for repeat in range(moves.repeats):
             hub = walk(common, hub, plan_steps(steps, rng)) if repeat else hub
+            common, hub = moves.leap((common, hub), pinned, rng)
             common, hub, _, statistics, *_ = moves.trajectory(common, hub, scales, rng)
+            common, hub = moves.leap((common, hub), pinned, rng)
         new = np.array([particle(common, hub) for _ in range(moves.particles)])
         weights, new_weights = log_weights(kept, caps), log_weights(new, moves.caps_at(common))
         before, after = (np.logaddexp.reduce(each).sum() for each in (weights, new_weights))

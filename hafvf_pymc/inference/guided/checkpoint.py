@@ -13,11 +13,13 @@ import numpy as np
 
 from hafvf_pymc._util.files import atomic_write
 from hafvf_pymc.errors import CheckpointError, FitWarning
+from hafvf_pymc.inference.guided.ascent import Summit
 from hafvf_pymc.inference.guided.atlas import Atlas
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.moves import Moves
 from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.sampler import Sampler
@@ -27,8 +29,9 @@ from hafvf_pymc.inference.guided.walks import Walk
 
 FORMAT = 1
 SECONDS = 60.0  # between two saves
-_KINDS = (Sampler, Chain, Exploration, Peaks, Examples, Moves, Shifts, Walk, Atlas, Sheet, Group)
-_RECORDS = {each.__name__: each for each in _KINDS}
+_STATES = (Sampler, Chain, Exploration, Peaks, Summit, Examples, Group)
+_MOVES = (Moves, Shifts, Leaps, Walk, Atlas, Sheet)
+_RECORDS = {each.__name__: each for each in (*_STATES, *_MOVES)}
 
 
 class Checkpoint:

@@ -153,6 +153,7 @@ def _result(model: ModelSpec, columns: Columns, sampler: Sampler) -> Result:
         "thin": sampler.thin,
         "trajectories": moves.repeats,
         "rough_subjects": [model.trials.subjects[index] for index in sorted(rough)],
+        "group_peaks": len(moves.leaps.peaks) if moves.leaps else 1,
         "resumptions": sampler.resumptions,
     }
     return {"posterior": posterior, "sample_stats": xr.Dataset(statistics, coords)}, events

@@ -60,6 +60,11 @@ class Group:
         return np.isin(np.arange(len(self.centre)), self.pairs)
 
     @cached_property
+    def is_location(self) -> np.ndarray:
+        """For each common value, whether it is a mean, an effect or a tied value."""
+        return ~(self.is_spread | self.is_correlation)
+
+    @cached_property
     def is_tied(self) -> np.ndarray:
         """For each common value, whether it reaches the likelihood directly."""
         return np.asarray(self.design[:, self.n_own :].any(axis=(0, 1)))

@@ -8,8 +8,9 @@ import numpy as np
 
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.jumps import propose_subjects
+from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.packing import Packed, pack
-from hafvf_pymc.inference.guided.shifts import Shifts
+from hafvf_pymc.inference.guided.shifts import Place, Shifts
 from hafvf_pymc.inference.guided.tilt import Tilt, add_tilt, no_tilt
 from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, transition
 from hafvf_pymc.inference.guided.walks import Walk
@@ -41,6 +42,7 @@ class Moves:
     repeats: int = 1  # NUTS trajectories in one proposal
     particles: int = 1  # of each subject, by which a proposal is judged
     shifts: Shifts | None = None
+    leaps: Leaps | None = None
     walks: list[Walk] = field(default_factory=list)
     scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
     lenient: bool = False  # follow NUTS even if it is refused, which is inexact and only for tuning
@@ -88,6 +90,21 @@ class Moves:
     ) -> tuple[np.ndarray, ...]:
         step = self.step * rng.uniform(0.8, 1.2)
         return transition(self.packed, common, values, *scales, step, MOST_DOUBLINGS, rng)
+
+    def far_from(self, place: Place, rng: np.random.Generator) -> Place | None:
+        """The like place on another peak of the whole group, if there is one."""
+        return self.leaps.propose(self.group, place, rng) if self.leaps else None
+
+    def leap(self, place: Place, pinned: np.ndarray, rng: np.random.Generator) -> Place:
+        """A Metropolis step to there, on the density that the trajectories follow."""
+        if (far := self.far_from(place, rng)) is None:
+            return place
+        far[1][pinned, : self.group.n_own] = place[1][pinned, : self.group.n_own]
+        here, there = (
+            self.group.log_prior(*it) + self.surrogate(*it, rng).sum() + self.tilt_at(it[0])
+            for it in (place, far)
+        )
+        return far if there - here > -rng.exponential() else place
 
 
 def log_chance_to_move(excess: np.ndarray) -> np.ndarray:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hafvf_pymc.inference.guided.ascent import Summit, ascend
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.moves import Moves
 from hafvf_pymc.inference.guided.parts import part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks
@@ -99,4 +101,21 @@ class Climb:
         return self.peaks.landmarks is None
 
 
-type Piece = Search | Lesson | Stretch | Climb
+@dataclass
+class Ascent:
+    """One search for a peak of the whole group. The subjects set out as they deviate in a chain."""
+
+    index: int
+    chain: Chain
+    summit: Summit
+    known: Leaps
+    group: Group
+
+    def advance(self, likelihood: LogLikelihood) -> bool:
+        chain, common = self.chain, self.summit.common
+        start = common, chain.values + self.group.design @ (common - chain.common)
+        self.summit = ascend(self.group, start, chain.moving_on(likelihood), self.known.is_on_peak)
+        return False
+
+
+type Piece = Search | Lesson | Stretch | Climb | Ascent

@@ -1,10 +1,10 @@
 """The course of a run, as a state that can be saved between any two pieces of work.
 
 The chains explore. Then they run in rounds, and before each the surrogates learn from all that the
-chains have tried. Before one round, each chain also looks for peaks that it has missed. Within a
-round, a surrogate is mended if a chain is stranded where it is wrong. Once a round mixes well
-enough it is lengthened. The result is its draws, and those of the rounds just before it if they
-help. The moves of all those rounds leave the posterior invariant.
+chains have tried. Before one round comes a search for missed peaks, of subjects and then of the
+group. Within a round, a surrogate is mended if a chain is stranded where it is wrong. Once a round
+mixes well enough it is lengthened. The result is its draws, and those of the rounds just before it
+if they help. The moves of all those rounds leave the posterior invariant.
 """
 
 import math
@@ -16,15 +16,17 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from hafvf_pymc.inference.guided.ascent import Summit, far_starts
 from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain, Draw
 from hafvf_pymc.inference.guided.examples import Examples
 from hafvf_pymc.inference.guided.exploration import Exploration
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.landscape import Landscape
+from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.moves import Moves
 from hafvf_pymc.inference.guided.parts import join, part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
-from hafvf_pymc.inference.guided.pieces import Climb, Lesson, Piece, Search, Stretch
+from hafvf_pymc.inference.guided.pieces import Ascent, Climb, Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.subjects import LogLikelihood
 from hafvf_pymc.inference.guided.tuning import stranded, tune_moves
@@ -54,6 +56,8 @@ _MANY_SUBJECTS = 64
 _LENIENT_REPEATS = 6  # trajectories cost little then, and lead sooner to where examples are needed
 _CAREFUL_ACCEPTS = (0.95, 0.99)
 
+type Phase = Literal["exploring", "climbing", "ascending", "learning", "running", "mending", "done"]
+
 
 class Target(NamedTuple):
     group: Group
@@ -68,10 +72,12 @@ class Sampler:
     draws: int | None
     target_accept: float
     rngs: list[np.random.Generator]  # of each chain, then one for tuning
-    phase: Literal["exploring", "climbing", "learning", "running", "mending", "done"] = "exploring"
+    phase: Phase = "exploring"
     explorations: list[Exploration | None] = field(default_factory=list)
     chains: list[Chain] = field(default_factory=list)
     peaks: list[Peaks] = field(default_factory=list)  # of each chain, while it climbs
+    summits: list[Summit] = field(default_factory=list)  # during the ascents
+    leaps: Leaps | None = None
     examples: Examples | None = None
     landmarks: np.ndarray | None = None
     weights: list[np.ndarray | None] = field(default_factory=list)
@@ -167,11 +173,18 @@ class Sampler:
                 Lesson(i, group, self.weights[i], self.examples.of(i, i in held), steps, self.seed)
                 for i in self.untrained
             ]
-        bare = enumerate(replace(chain, draws=[], tried=[]) for chain in self.chains)
+        bare = [replace(chain, draws=[], tried=[]) for chain in self.chains]
         if self.phase == "climbing":
-            return [Climb(i, chain, self.peaks[i], group) for i, chain in bare]
+            return [Climb(i, chain, self.peaks[i], group) for i, chain in enumerate(bare)]
+        if self.phase == "ascending":
+            assert self.leaps is not None
+            return [
+                Ascent(i, bare[i % len(bare)], summit, self.leaps, group)
+                for i, summit in enumerate(self.summits)
+                if summit.height is None
+            ]
         assert self.moves is not None
-        return [Stretch(i, chain, self.moves, self.stop, self.thin) for i, chain in bare]
+        return [Stretch(i, chain, self.moves, self.stop, self.thin) for i, chain in enumerate(bare)]
 
     def take(self, piece: Piece) -> None:
         """Each time that a piece, or a copy of it, has advanced."""
@@ -181,6 +194,8 @@ class Sampler:
             case Lesson(index):
                 self.weights[index] = piece.weights
                 self.untrained.remove(index)
+            case Ascent(index):
+                self.summits[index] = piece.summit
             case Stretch(index, new) | Climb(index, new):
                 if isinstance(piece, Climb):
                     self.peaks[index] = piece.peaks
@@ -198,6 +213,8 @@ class Sampler:
                 self._start_chains(target)
             case "climbing":
                 self._end_climbs(target)
+            case "ascending":
+                self._end_ascents()
             case "learning":
                 self._start_round(target)
             case "mending":
@@ -211,6 +228,8 @@ class Sampler:
                     if self.round == _ROUND_OF_CLIMBS and target.group.n_own:
                         self.peaks = [Peaks(self.tune) for _ in self.chains]
                         self.phase = "climbing"
+                    elif self.round == _ROUND_OF_CLIMBS:
+                        self._start_ascents(target.group)
                 elif size := len(target.group.centre):
                     common = np.array(
                         [[row[:size] for row in each.draws[self.first :]] for each in self.chains]
@@ -261,7 +280,25 @@ class Sampler:
         if not self.peaks[0].only and (again := disputed(self.peaks, landscapes)):
             self.peaks = [Peaks(_HARDER_CLIMBS * self.tune, again) for _ in self.chains]
         else:
-            self.phase, self.peaks = "learning", []
+            self.peaks = []
+            self._start_ascents(target.group)
+
+    @property
+    def _rng_of_leaps(self) -> np.random.Generator:
+        """Apart from the others, so that a search that finds nothing changes no draw."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(0, self.round)))
+
+    def _start_ascents(self, group: Group) -> None:
+        common = self.history(self.starts[-1]).common
+        starts = far_starts(group, np.median(common, axis=(0, 1)), self.tune, self._rng_of_leaps)
+        self.leaps, self.summits = Leaps.between_chains(group, common), [*map(Summit, starts)]
+        self.phase = "ascending"
+
+    def _end_ascents(self) -> None:
+        assert self.leaps is not None
+        highest_first = sorted(self.summits, key=operator.attrgetter("height"), reverse=True)
+        self.leaps = self.leaps.with_peaks(each.common for each in highest_first)
+        self.phase, self.summits = "learning", []
 
     def _start_learning(self, history: Draw) -> None:
         assert self.examples is not None
@@ -316,7 +353,7 @@ class Sampler:
             particles=self.particles,
             tilted=self._has_many and self.round > 1,
         )
-        self.moves.repeats = self.repeats
+        self.moves.repeats, self.moves.leaps = self.repeats, self.leaps
         if old:
             self.moves.shifts, self.moves.walks = old.shifts, old.walks
         for chain in self.chains:
@@ -326,6 +363,9 @@ class Sampler:
     def _start_round(self, target: Target) -> None:
         assert self.landmarks is not None
         draws, rng = self._later_draws, self.rngs[-1]
+        if self.leaps:
+            leaps, own_rng = self.leaps.centred(draws.common), self._rng_of_leaps
+            self.leaps = leaps.within_reach(target.group, draws[:3], target.likelihood, own_rng)
         moves = self._tune_moves(target, draws)
         moves.walks = tune_walks(
             target.group, draws[:2], self._jumps_taken, moves.walks, target.likelihood, rng

@@ -59,7 +59,7 @@ class Shifts:
         # Each line is the regression of all else on one slow value. Other sds stay as they are.
         # A tied value moves alone, as all subjects pin it down and no one follows it far.
         itself = np.eye(len(sd), dtype=bool)[slowest]
-        moved = correlation[slowest] * (itself | ~(group.is_spread | group.is_correlation))
+        moved = correlation[slowest] * (itself | group.is_location)
         own = np.einsum("nl,nsc->lsc", standard[:, slowest], values) / len(values)
         tied = group.design[:, group.n_own :]
         own[..., group.n_own :] = np.einsum("sck,lk->lsc", tied, moved * sd)

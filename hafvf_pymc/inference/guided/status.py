@@ -22,6 +22,9 @@ class Status(Progress):
             heat = min(each.heat for each in sampler.peaks)
             search = "harder" if sampler.peaks[0].only else "again"
             return self.update("Climbing", f"Searching {search}: stage {heat + 1} of {len(HEATS)}")
+        if sampler.phase == "ascending":
+            count = sum(each.height is None for each in sampler.summits)
+            return self.update("Climbing", f"Searching for the group's peaks: {count} starts left")
         stage = "Tuning" if sampler.is_tuning else "Sampling"
         parts = [f"{stage}: {done:,} iterations a chain"]
         if math.isfinite(sampler.r_hat):
