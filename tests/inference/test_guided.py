@@ -315,8 +315,8 @@ def test_calibration_with_surrogates_of_other_data(tuned):
     lines = rng.normal(0, 0.1, (2, len(moves.group.centre)))
     along = np.einsum("sck,lk->lsc", moves.group.design, lines)
     moves.shifts = Shifts(lines, along, np.ones(2), 0, trust=0.5)
-    apart = np.where(moves.group.is_location, 1, np.inf)
-    moves.leaps = Leaps(rng.normal(0, 0.4, (3, len(apart))), apart)
+    sds = np.where(moves.group.is_location, 1, np.inf)
+    moves.leaps = Leaps(rng.normal(0, 0.4, (3, len(sds))), sds)
 
     def summary(chain):
         ranks = ranks_in_prior(moves.group, chain) - 0.5

@@ -56,7 +56,8 @@ def test_an_ascent_ends_at_the_highest_point_of_a_normal_hierarchy():
     group, rng = hierarchy(5, own=2, tied=1, correlated=True), np.random.default_rng(0)
     seen, common = rng.normal(1, 1, (5, 3)), np.array([-2, 3, -0.5, 0.3, 2, 0.8])
     likelihood = target(group, lambda v: normal(v, seen, 0.5).sum(axis=1)).likelihood
-    summit = ascend(group, (common, group.means(common)), likelihood, lambda _: False)
+    elsewhere = Leaps(np.full((1, 6), 99.0), np.full(6, 0.3))
+    summit = ascend(group, (common, group.means(common)), likelihood, elsewhere)
     of_mean = 5 * np.linalg.inv(np.linalg.inv(group.precision(common)) + 0.25 * np.eye(2))
     means = np.linalg.solve(of_mean + np.eye(2), of_mean @ seen[:, :2].mean(axis=0))
     tied = seen[:, 2].sum() / (5 + 0.25)

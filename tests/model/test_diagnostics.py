@@ -8,12 +8,18 @@ import hafvf_pymc as hv
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.posterior.diagnostics import what_ran
 
+pytestmark = pytest.mark.xdist_group("diagnostics")
+
+
+@pytest.fixture(scope="module")
+def independent_draws(study_trials):
+    return draw_prior(hv.Model(study_trials), 2000, 0)
+
 
 @pytest.fixture
-def fit(study_trials):
-    """Independent draws, as from a perfect sampler."""
-    model = hv.Model(study_trials)
-    return fit_from_draws(model, draw_prior(model, 2000, 0), chains=4)
+def fit(study_trials, independent_draws):
+    """As from a perfect sampler. Each test may spoil its own copy."""
+    return fit_from_draws(hv.Model(study_trials), independent_draws.copy(deep=True), chains=4)
 
 
 def finding(fit, words):

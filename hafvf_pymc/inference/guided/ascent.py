@@ -5,22 +5,22 @@ holds it back, and NUTS will not lead them there while the surrogates lack examp
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
 
 from hafvf_pymc.inference.guided.group import Group
+from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.shifts import Place
 from hafvf_pymc.inference.guided.subjects import LogLikelihood
 
 _ASCENTS = 0.12  # times the effort
 _FEW_SUBJECTS = 64  # with more, two peaks are seldom about as high, and each ascent is dear
 _WIDENED = 1.5  # the prior, for starts drawn from it
-_EVALUATIONS = 30  # of the slopes, in one ascent
+_EVALUATIONS = 16  # of the slopes, in one ascent
 _NUDGE = 0.01  # for finite differences; far above the draft's rounding
-_UNIT = 0.3  # of the common values, beside the subjects' standardised deviations
+_WIDEST_UNIT = 0.5  # of the common values, which are otherwise measured in a known peak's sds
 _STEEPEST = 300.0  # nats for each unit of a subject's value: more is a cliff, and no slope
 _LOWEST = -1e6
 
@@ -41,20 +41,19 @@ def far_starts(
     return np.where(drawn, anew, middle)
 
 
-def ascend(
-    group: Group, start: Place, likelihood: LogLikelihood, is_known: Callable[[np.ndarray], bool]
-) -> Summit:
-    """Of the group's means and all subjects at once, until the common values are known ones.
+def ascend(group: Group, start: Place, likelihood: LogLikelihood, known: Leaps) -> Summit:
+    """Of the group's means and all subjects at once, unless it comes to a known peak.
 
     The sds stay as they are, or they would shrink to 0. The subjects' likelihoods are independent,
     so one evaluation for each column gives all slopes.
     """
     free, own = group.is_location, group.n_own
+    unit = np.minimum(known.sds[free], _WIDEST_UNIT)
     root, count = np.linalg.cholesky(np.linalg.inv(group.precision(start[0]))), free.sum()
 
     def place(x: np.ndarray) -> Place:
         common = start[0].copy()
-        common[free] = _UNIT * x[:count]
+        common[free] = unit * x[:count]
         values = group.means(common)
         values[:, :own] += x[count:].reshape(len(values), own) @ root.T
         return common, values
@@ -68,17 +67,17 @@ def ascend(
         nudged = [of_subjects(values + _NUDGE * each) for each in np.eye(group.n_columns)]
         slopes = np.clip((nudged - found).T / _NUDGE, -_STEEPEST, _STEEPEST)
         by_common = np.tensordot(slopes, group.design, 2) - (common - group.centre) / group.width**2
-        by_x = np.r_[_UNIT * by_common[free], (slopes[:, :own] @ root).ravel() - x[count:]]
+        by_x = np.r_[unit * by_common[free], (slopes[:, :own] @ root).ravel() - x[count:]]
         return -found.sum() - group.log_prior(common, values), -by_x
 
     def stop_if_known(x: np.ndarray) -> None:
-        if is_known(place(x)[0]):
+        if known.is_on_peak(place(x)[0]):
             raise StopIteration
 
     deviations = np.linalg.solve(root, (start[1] - group.means(start[0]))[:, :own].T).T
     result = optimize.minimize(
         depth_and_slopes,
-        np.r_[start[0][free] / _UNIT, deviations.ravel()],
+        np.r_[start[0][free] / unit, deviations.ravel()],
         method="L-BFGS-B",
         jac=True,
         callback=stop_if_known,

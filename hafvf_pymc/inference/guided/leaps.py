@@ -9,7 +9,8 @@ import numpy as np
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.shifts import Place
 
-_APART_IN_CHAIN, _APART_IN_PRIOR = 5.0, 0.5  # sds; another peak is beyond both in some value
+_APART = 5.0  # sds of a peak, in some common value, beyond which there is another
+_NARROWEST = 0.1  # a peak's sds, in those of the prior
 _MOST_PEAKS = 6
 _FEWEST_VISITS = 10  # draws on a peak, for their mean to take the place of its summit
 _TRIALS, _HOPELESS = 100, -5.0  # a peak is dropped if no log-ratio of so many leaps is above that
@@ -18,28 +19,27 @@ _TRIALS, _HOPELESS = 100, -5.0  # a peak is dropped if no log-ratio of so many l
 @dataclass(frozen=True)
 class Leaps:
     peaks: np.ndarray  # (peak, common)
-    apart: np.ndarray  # (common,): infinite for those that leaps leave as they are
+    sds: np.ndarray  # (common,) on a peak; infinite for the values that leaps leave as they are
 
     @classmethod
     def between_chains(cls, group: Group, common: np.ndarray) -> Self:
         """From draws (chain, draw, common). Most often the chains are all on one peak."""
-        within = np.median(common.std(axis=1), axis=0)
-        apart = np.maximum(_APART_IN_CHAIN * within, _APART_IN_PRIOR * group.width)
+        sds = np.maximum(np.median(common.std(axis=1), axis=0), _NARROWEST * group.width)
         each = np.median(common, axis=1)
-        chains = cls(each, np.where(group.is_location, apart, np.inf))
-        with_each = (np.median(each[chains._distances(it) < 1], axis=0) for it in each)
+        chains = cls(each, np.where(group.is_location, sds, np.inf))
+        with_each = (np.median(each[chains._distances(it) < _APART], axis=0) for it in each)
         return replace(chains, peaks=each[:0]).with_peaks(with_each)
 
     def with_peaks(self, candidates: Iterable[np.ndarray]) -> Self:
         """Also those of them that are new, as far as there is room."""
         result = self
         for each in candidates:
-            if len(result.peaks) < _MOST_PEAKS and (result._distances(each) > 1).all():
+            if len(result.peaks) < _MOST_PEAKS and (result._distances(each) > _APART).all():
                 result = replace(result, peaks=np.vstack([result.peaks, each]))
         return result
 
     def is_on_peak(self, common: np.ndarray) -> bool:
-        return bool(self._distances(common).min() < 0.5)
+        return bool(self._distances(common).min() < _APART / 2)
 
     def propose(self, group: Group, place: Place, rng: np.random.Generator) -> Place | None:
         others = np.delete(np.arange(len(self.peaks)), self._nearest(place[0]))
@@ -73,10 +73,10 @@ class Leaps:
         return replace(self, peaks=self.peaks[kept]) if sum(kept) > 1 else None
 
     def _distances(self, common: np.ndarray) -> np.ndarray:
-        return np.asarray(abs((self.peaks - common) / self.apart).max(axis=1, initial=0))
+        return np.asarray(abs((self.peaks - common) / self.sds).max(axis=1, initial=0))
 
     def _nearest(self, common: np.ndarray) -> int:
-        return int(np.linalg.norm((self.peaks - common) / self.apart, axis=1).argmin())
+        return int(np.linalg.norm((self.peaks - common) / self.sds, axis=1).argmin())
 
     def _towards(self, peak: int, group: Group, place: Place) -> Place | None:
         """None if it lands nearer to another peak, since no leap would then lead back."""

@@ -114,7 +114,7 @@ class Ascent:
     def advance(self, likelihood: LogLikelihood) -> bool:
         chain, common = self.chain, self.summit.common
         start = common, chain.values + self.group.design @ (common - chain.common)
-        self.summit = ascend(self.group, start, chain.moving_on(likelihood), self.known.is_on_peak)
+        self.summit = ascend(self.group, start, chain.moving_on(likelihood), self.known)
         return False
 
 
