@@ -1,13 +1,21 @@
 """Shared by the tests."""
 
+import gc
+
 import numpy as np
 import pytensor
 import xarray as xr
+from pytensor.compile.inner_function import HasInnerFunction, link_only_mode
+from pytensor.link.vm import VMLinker
 
 import hafvf_pymc as hv
 from hafvf_pymc._util.eager import EAGER
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.posterior.record import as_idata
+
+# On the tests' small arrays, PyTensor's C code for the inside of a scan never repays its compiling.
+HasInnerFunction.link_mode = lambda *_: link_only_mode(VMLinker(use_cloop=False, c_thunks=False))
+gc.set_threshold(100_000)  # compilers make millions of objects, and few are garbage
 
 
 def fit_from_draws(model, samples, chains=2):

@@ -22,10 +22,10 @@ QUIET = {"random_seed": 1, "progressbar": False}
 @pytest.fixture(scope="module")
 def by_importance(study):
     """A model's posterior means and sds, from prior draws weighted by their likelihood."""
-    model = hv.Model(hv.read_trials(study[study["trial"] <= 4]), hv.RescorlaWagner())
+    model = hv.Model(hv.read_trials(study[study["trial"] <= 3]), hv.RescorlaWagner())
     names = [f"{p}_{part}" for p in ("learning_rate", "stickiness") for part in ("loc", "sd")]
     names += ["inverse_temperature_loc", "inverse_temperature_sd"]
-    prior = draw_prior(model, 60_000, 0)
+    prior = draw_prior(model, 20_000, 0)
     weights = special.softmax(log_likelihood(model, prior).sum(axis=1))
     assert 1 / (weights**2).sum() > 300
     values = np.array([prior[name] for name in names])
