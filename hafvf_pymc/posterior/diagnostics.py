@@ -96,7 +96,7 @@ def what_ran(fit: Posterior) -> str:
     return (
         f"NUTS with moves of single subjects made {chains} tuning steps{thinned}."
         + f" The {rough} subjects with the least exact surrogates had extra moves." * bool(rough)
-        + f" The whole group could leap between {peaks} regions." * (peaks > 1)
+        + f" Leaps were tried between {peaks} peaks of the whole group." * (peaks > 1)
     )
 
 
@@ -174,7 +174,7 @@ def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding
         harmless = fit.run["sampler"] == "auto"  # there NUTS only proposes
         yield Finding(
             not harmless,
-            f"{count} draws reached the maximum tree depth",
+            f"{count} of {figures['draws']} draws reached the maximum tree depth",
             "With this sampler that only costs time."
             if harmless
             else "Some parameters trade off almost exactly. Fix one of them, or tune for longer.",

@@ -22,6 +22,7 @@ _IMPOSED_EDGE = 0.05  # the same, at a bound beyond which the parameter could go
 _WIDEST_EDGE = 0.25  # share of the way from a bound to the prior's median
 _VALLEY = 0.5  # highest density between two modes, as a share of the lower one
 _MINOR_MODE = 0.05  # least share of the draws
+_FAR_APART = 1.0  # sds of the difference between a draw from each mode
 
 
 def _on_link_scale(fit: Posterior, parameter: Settled, values: np.ndarray) -> np.ndarray:
@@ -29,14 +30,21 @@ def _on_link_scale(fit: Posterior, parameter: Settled, values: np.ndarray) -> np
 
 
 def group_modes(fit: Posterior) -> dict[str, str]:
-    """A description for each parameter whose group's median, or shared value, has two modes."""
-    found = {}
+    """A description for each parameter whose group's median, or shared value, has two modes, or
+    differs much between the two modes of another."""
+    tops, links = {}, {}
     for name, tier in fit.model.hierarchy.items():
         top = fit.posterior.get(tier.names.group, fit.posterior.get(name))
-        is_one_value = tier.parameter.sampled and top is not None and top.ndim == 2
-        if is_one_value and (modes := _described_modes(fit, name, np.asarray(top))):
-            found[name] = modes
-    return found
+        if tier.parameter.sampled and top is not None and top.ndim == 2:
+            tops[name] = np.ravel(top)
+            links[name] = _on_link_scale(fit, tier.parameter, tops[name])
+    splits = {name: upper for name in tops if (upper := _in_upper_mode(links[name])).any()}
+    for upper in list(splits.values()):
+        for name, values in links.items():
+            low, high = values[~upper], values[upper]
+            if abs(high.mean() - low.mean()) > _FAR_APART * np.hypot(low.std(), high.std()):
+                splits.setdefault(name, upper)
+    return {name: _described(name, tops[name], upper) for name, upper in splits.items()}
 
 
 def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iterator[Finding]:
@@ -69,10 +77,15 @@ def _described_modes(fit: Posterior, name: str, draws: np.ndarray) -> str:
     """Empty if there is only one."""
     values = draws.ravel()
     upper = _in_upper_mode(_on_link_scale(fit, fit.model.hierarchy[name].parameter, values))
-    if not upper.any():
-        return ""
-    low, high = (f"{it.mean():.0%} near {np.median(values[it]):.2g}" for it in (~upper, upper))
-    return f"{name}: {low} and {high}"
+    return _described(name, values, upper) if upper.any() else ""
+
+
+def _described(name: str, values: np.ndarray, upper: np.ndarray) -> str:
+    def of(kept: np.ndarray) -> str:
+        median = np.format_float_positional(np.median(values[kept]), 2, fractional=False, trim="-")
+        return f"{kept.mean():.0%} near {median}"
+
+    return f"{name}: {of(~upper)} and {of(upper)}"
 
 
 def _in_upper_mode(draws: np.ndarray) -> np.ndarray:
@@ -160,7 +173,7 @@ def uninformed(fit: Posterior, information: pd.DataFrame) -> Iterator[Finding]:
         names = joined(f"{name} ({ratio:.0%})" for name, ratio in vague["ratio"].items())
         yield Finding(
             False,
-            f"the data say little about {names}: the posterior keeps that much of the prior's sd",
+            f"the data say little about {names}: the posterior's sd is that much of the prior's",
             "Such an estimate mostly repeats the prior, so do not interpret it. Fixing one can "
             "make the others look surer than they are.",
         )

@@ -32,7 +32,7 @@ class Posterior:
         iterations for each draw; `refinements`, how often the surrogates were refitted after the
         first draw; `trajectories`, the runs of NUTS in one proposal; `drafted`, whether the chains
         moved on a single-precision draft of the likelihood; `rough_subjects`, who had extra moves;
-        `group_peaks`, between how many regions the whole group could leap; and `resumptions`, how
+        `group_peaks`, between how many peaks of the group leaps were tried; and `resumptions`, how
         often it went on from a checkpoint. The seconds are those of all its runs.
         """
         return json.loads(self.idata.attrs["hafvf_run"])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hafvf_pymc.comparison import loo
 from hafvf_pymc.posterior.cells import as_names
 from hafvf_pymc.posterior.diagnostics import sampling_problems, sampling_report
+from hafvf_pymc.posterior.model_checks import group_modes
 from hafvf_pymc.posterior.questions import requests
 from hafvf_pymc.posterior.record import Posterior
 from hafvf_pymc.report import correlations, model_prose, prior_prose
@@ -141,8 +142,8 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
         yield f"The {len(rough)} participants with the least exact approximations had extra moves."
     if (peaks := run.get("group_peaks", 1)) > 1:
         yield (
-            f"A search in tuning found {peaks} separate regions for the group's means, and further "
-            "Metropolis moves took all participants from one to another at once."
+            f"A search in tuning found {peaks} separate peaks for the group's means, and further "
+            "Metropolis moves proposed to take all participants from one to another at once."
         )
     if thin > 1:
         yield f"One iteration in {thin} was kept as a draw."
@@ -168,5 +169,7 @@ def _sampling(fit: Posterior, seed: str) -> Iterator[str]:
                 else "."
             )
         )
+    if modes := group_modes(fit):
+        yield f"The posterior of the group had two modes ({'; '.join(modes.values())})."
     if problems := sampling_problems(fit):
         yield f"The diagnostics were not met: {'; '.join(problems)}."

@@ -57,6 +57,15 @@ def test_two_modes_of_the_group_are_named_once_and_are_no_repeat_of_the_prior(fi
     assert "stickiness" not in finding(fit, "say little").headline
 
 
+def test_a_parameter_that_follows_the_groups_modes_is_named_with_them(fit):
+    posterior = fit.idata["posterior"]
+    posterior["stickiness_group"].data[:, :100] += 30
+    posterior["kappa0_group"].data[:, :100] *= np.exp(-2.8)  # too near for a valley of its own
+    for text in (finding(fit, "two modes").headline, fit.methods()):
+        assert "; kappa0: 80% near" in text and "beta0: 80%" not in text
+    assert "kappa0" not in finding(fit, "say little").headline
+
+
 def test_a_group_that_has_not_converged_is_named(fit):
     fit.idata["posterior"]["kappa0_group"].data[0] *= 3
     assert finding(fit, "disagree on kappa0_group").serious
@@ -81,8 +90,8 @@ def test_the_advice_on_chains_that_disagree_suits_how_they_ran(fit, run, advice)
 def test_leaps_of_the_group_are_named_only_if_they_ran(fit, peaks):
     run = {"sampler": "auto", "thin": 1, "rough_subjects": [], "group_peaks": peaks}
     fit.idata.attrs["hafvf_run"] = json.dumps(fit.run | run)
-    assert (f"leap between {peaks} regions" in what_ran(fit)) == (peaks > 1)
-    assert (f"found {peaks} separate regions" in fit.methods()) == (peaks > 1)
+    assert (f"between {peaks} peaks" in what_ran(fit)) == (peaks > 1)
+    assert (f"found {peaks} separate peaks" in fit.methods()) == (peaks > 1)
 
 
 @pytest.mark.parametrize(("count", "serious"), [(2, False), (3, True)])

@@ -39,6 +39,6 @@ def sweeps_finding(gap: dict[str, float]) -> Iterator[Finding]:
         False,
         "at the posterior mean, running the sweeps to their fixed point moves beliefs by "
         f"{gap['sweeps_value_gap_mean']:.1g} outcome sds on average and {largest:.1g} at most, and "
-        f"the log-likelihood by {gap['sweeps_log_likelihood_gap']:+.2f}",
+        f"the log-likelihood by {gap['sweeps_log_likelihood_gap']:+z.2f}",
         advice if largest > _LARGE_GAP else "The two are practically the same filter.",
     )
