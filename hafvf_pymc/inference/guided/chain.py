@@ -106,7 +106,6 @@ class Chain:
         if moves.scouting is not None:
             values = tied_scout(moves, self.values, self.rng)
             self._evaluate(likelihood, values, self.log_likelihood)
-        if moves.lenient:
             for values, surrogate in tail_scouts(moves, self.common, self.values, self.rng):
                 self._evaluate(likelihood, values, surrogate)
         return np.append(statistics, taken.mean())

@@ -371,6 +371,7 @@ class Sampler:
             target.group, draws[:2], self._jumps_taken, moves.walks, target.likelihood, rng
         )
         moves.lenient = self._has_many and self.round < len(_FIRST_ROUNDS)
+        moves.shifts = None
         if self.speeds is not None and not moves.lenient:
             screened = self.round >= _ROUND_OF_SCREENS
             moves.shifts = Shifts.tuned(
@@ -439,7 +440,9 @@ class Sampler:
     def _tune_again(self, history: Draw) -> None:
         means = dict(zip(DRAW_STATISTICS, history.statistics.mean(axis=(0, 1)), strict=True))
         assert self.moves is not None
-        if history.common.size:
+        if means["accepted"] > _OFTEN_ACCEPTED and self.particles == 1:
+            self.speeds = None  # NUTS gets along the ridges, and more cheaply than shifts
+        elif history.common.size:
             effective = convergence(history.common.transpose(2, 0, 1), "ess_bulk")["ess_bulk"]
             # Chains that never move still count for about one draw each.
             beyond = np.maximum(effective.fillna(0).to_numpy() / len(self.chains) - 1.2, 0.2)
