@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_equal
 from scipy import special, stats
 from small_posteriors import alone, assert_mean, cliff_and_modes, hierarchy, normal, sample, target
 
-from hafvf_pymc.inference.guided.chain import Chain
+from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Chain
 from hafvf_pymc.inference.guided.checkpoint import Checkpoint
 from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.landscape import Landscape
@@ -21,7 +21,7 @@ from hafvf_pymc.inference.guided.scouts import tail_scouts
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape, predict, train
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
-from hafvf_pymc.inference.guided.trajectory import transition
+from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, transition
 from hafvf_pymc.inference.guided.walks import Walk
 
 pytestmark = pytest.mark.xdist_group("delta")
@@ -75,11 +75,15 @@ def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
         return normal(x, centre + 0.5, 0.8) - 1.0 * (x > centre)
 
     centres = np.random.default_rng(0).normal(0, 1.3, 66).clip(-2, 2)
-    sampler = sample(hierarchy(66), lambda v: stepped(v[:, 0], centres), draws=300, tune=60)
+    sampler = sample(hierarchy(66), lambda v: stepped(v[:, 0], centres), draws=500, tune=60)
     assert_as_by_quadrature(sampler.history(), stepped, centres)
     # A refused path is followed only in tuning.
     chain, moves = sampler.chains[0], sampler.moves
     assert not moves.lenient
+    # Paths end at their usual length, which is no saturation of the tree.
+    longest = dict(zip(DRAW_STATISTICS, sampler.history().statistics.max(axis=(0, 1)), strict=True))
+    assert longest["depth"] == moves.doublings < MOST_DOUBLINGS
+    assert not longest["maxdepth_reached"]
     # Its scouts go further than the posterior does, and report the surrogates where they are.
     place = chain.common, chain.values, chain.rng
     scouts = [scout for _ in range(25) for scout in tail_scouts(moves, *place)]
@@ -92,6 +96,14 @@ def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
         moves.lenient, before = lenient, chain.log_likelihood.sum()
         chain.advance(moves, target(moves.group, lambda _: np.full(66, -1e3)).likelihood, 1)
         assert (chain.log_likelihood.sum() < before) == lenient
+
+
+def test_a_small_smooth_study_gets_examples_of_its_tails_and_no_shifts():
+    sampler = sample(hierarchy(8), lambda v: normal(v[:, 0], np.linspace(-1, 1, 8), 0.5), draws=50)
+    values, examples = sampler.history().values, sampler.examples.points
+    distance = abs(examples - values.mean(axis=(0, 1))[:, None]) / values.std(axis=(0, 1))[:, None]
+    assert (distance > 2).mean() > 1.5 * 2 * stats.norm.sf(2)
+    assert sampler.moves.shifts is None
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -40,6 +40,7 @@ class Moves:
     rough: tuple[int, ...] = ()  # subjects who get more turns
     tilt: Tilt = field(default_factory=no_tilt)
     repeats: int = 1  # NUTS trajectories in one proposal
+    doublings: int = MOST_DOUBLINGS  # of each, at most
     particles: int = 1  # of each subject, by which a proposal is judged
     shifts: Shifts | None = None
     leaps: Leaps | None = None
@@ -89,7 +90,7 @@ class Moves:
         self, common: np.ndarray, values: np.ndarray, scales: Scales, rng: np.random.Generator
     ) -> tuple[np.ndarray, ...]:
         step = self.step * rng.uniform(0.8, 1.2)
-        return transition(self.packed, common, values, *scales, step, MOST_DOUBLINGS, rng)
+        return transition(self.packed, common, values, *scales, step, self.doublings, rng)
 
     def far_from(self, place: Place, rng: np.random.Generator) -> Place | None:
         """The like place on another peak of the whole group, if there is one."""

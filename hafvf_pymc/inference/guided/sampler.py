@@ -351,6 +351,7 @@ class Sampler:
             self.target_accept,
             self.rngs[-1],
             particles=self.particles,
+            many=self._has_many,
             tilted=self._has_many and self.round > 1,
         )
         self.moves.repeats, self.moves.leaps = self.repeats, self.leaps

@@ -174,7 +174,7 @@ def transition(
             1.0 * steps,
             1.0 * depth,
             1.0 * diverged,
-            1.0 - ended,
+            1.0 * (depth == MOST_DOUBLINGS and not ended),
             accepted / max(steps, 1),
             first_energy,
         )

@@ -23,6 +23,7 @@ _HELD = 8.0  # nats off the cap of a subject whom NUTS would only lead over a cl
 # subject can hold the whole group still.
 _LEEWAY = 1.8
 _STEP_TRIALS = 60
+_SUBJECTS_AT_PAR = 20  # with 16 times as many, the common values take steps twice as long
 _STIFF = (0.0, 0.06, 0.12, 0.25)  # mobilities below which subjects may be left out of trajectories
 _STIFF_COST = 1.3  # the factor that each next one of those must gain
 
@@ -38,6 +39,7 @@ def tune_moves(
     rng: np.random.Generator,
     *,
     particles: int,
+    many: bool,
     tilted: bool,
 ) -> Moves:
     """`landmarks` are values (point, subject, column) whose modes must stay within reach."""
@@ -68,17 +70,35 @@ def tune_moves(
     if tilted:  # from all the draws, as the sum over subjects is noisy
         moves.tilt = fit_tilt(draws.common, _shortfall(moves, draws))
     _fit_scales(moves, common, values, rng)
-    accept = STATISTICS.index("mean_tree_accept")
+    if many:  # their number alone keeps the steps small, so the group can take longer ones
+        moves.curvature /= np.sqrt(group.n_subjects / _SUBJECTS_AT_PAR)
+    depths = _fit_step(moves, common, values, shortfall, target_accept, rng)
+    if many:  # in thousands of dimensions, a path that passes its U-turn seldom finds another
+        moves.doublings = int(np.quantile(depths[len(depths) // 2 :], 0.6, method="higher"))
+    return moves
+
+
+def _fit_step(
+    moves: Moves,
+    common: np.ndarray,
+    values: np.ndarray,
+    shortfall: np.ndarray,
+    target_accept: float,
+    rng: np.random.Generator,
+) -> list[float]:
+    """Returns the doublings of each trajectory that it tried."""
+    depths, wanted = [], [STATISTICS.index(name) for name in ("depth", "mean_tree_accept")]
     for trial in range(_STEP_TRIALS):
         i = trial % len(common)
         excess = shortfall[:, i] - moves.caps_at(common[i])
-        pinned = log_chance_to_move(excess) < -rng.exponential(size=len(weights))
-        accepted = moves.trajectory(common[i], values[i], moves.scales(pinned), rng)[3][accept]
+        scales = moves.scales(log_chance_to_move(excess) < -rng.exponential(size=len(excess)))
+        depth, accepted = moves.trajectory(common[i], values[i], scales, rng)[3][wanted]
+        depths.append(max(depth, 1))
         gain = 0.5 / (1 - target_accept) / (trial + 5)
         moves.step = float(
             min(moves.step * np.exp(max(gain * (accepted - target_accept), -0.7)), 1.2)
         )
-    return moves
+    return depths
 
 
 def stranded(moves: Moves, latest: Draw) -> list[int]:
