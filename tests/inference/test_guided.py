@@ -2,6 +2,7 @@
 
 from dataclasses import astuple, replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -98,11 +99,11 @@ def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
         assert (chain.log_likelihood.sum() < before) == lenient
 
 
-def test_a_small_smooth_study_gets_examples_of_its_tails_and_no_shifts():
-    sampler = sample(hierarchy(8), lambda v: normal(v[:, 0], np.linspace(-1, 1, 8), 0.5), draws=50)
-    values, examples = sampler.history().values, sampler.examples.points
-    distance = abs(examples - values.mean(axis=(0, 1))[:, None]) / values.std(axis=(0, 1))[:, None]
-    assert (distance > 2).mean() > 1.5 * 2 * stats.norm.sf(2)
+def test_a_small_smooth_study_scouts_its_tails_in_tuning_and_needs_no_shifts(monkeypatch):
+    scouts, centres = Mock(wraps=tail_scouts), np.linspace(-1, 1, 8)
+    monkeypatch.setattr("hafvf_pymc.inference.guided.chain.tail_scouts", scouts)
+    sampler = sample(hierarchy(8), lambda v: normal(v[:, 0], centres, 0.5), draws=20, tune=100)
+    assert scouts.call_count == 4 * 100
     assert sampler.moves.shifts is None
 
 
