@@ -67,7 +67,8 @@ def test_a_surrogate_that_strands_the_chains_is_mended_within_the_round(monkeypa
     found, moves = sampler.history(), sampler.moves
     predicted = predict(joined_shape(moves.group), moves.weights[1], found.values[0, :, 1])[0]
     assert np.median(abs(found.log_likelihood[0, :, 1] - predicted)) < 0.5
-    assert sampler.refinements >= len(sampler.mended) > 0
+    assert sampler.mended[-1] > sampler.warm_up
+    assert sampler.refinements > 0
     assert_as_by_quadrature(found, cliff_and_modes, centres)
 
 
