@@ -114,7 +114,7 @@ def _judge_sampling(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
     if fit.approximate:
         headline = f"this is an approximation ({fit.run['method']}), for a first look"
         return [Finding(True, headline, "Report only a fit by NUTS, the default method.")], {}
-    group, subjects, draws = _levels(fit.model, fit.posterior)
+    group, subjects, draws = _levels(fit.model, fit.posterior, "r_hat", "ess_bulk")
     statistics = fit.idata["sample_stats"]
     saturated = next(
         statistics[k] for k in ("maxdepth_reached", "reached_max_treedepth") if k in statistics
@@ -142,22 +142,22 @@ def _judge_sampling(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
 
 def converged(model: ModelSpec, posterior: xr.Dataset) -> bool:
     """Whether R-hat and ESS give no reason to draw more."""
-    group, subjects, draws = _levels(model, posterior)
+    group, subjects, draws = _levels(model, posterior, "r_hat")
     findings = [*_group_findings(group, draws.shape[1]), *_subject_findings(subjects)]
     return draws.shape[1] < 2 or not any(each.serious for each in findings)
 
 
 def _levels(
-    model: ModelSpec, posterior: xr.Dataset
+    model: ModelSpec, posterior: xr.Dataset, *of_subjects: str
 ) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
-    """R-hat and ESS at the group's level and at the subjects', and the draws that they index."""
+    """All measures at the group's level, these at the subjects', and the draws that they index."""
     labels, draws = reported_draws(model, posterior)
     own = labels["subject"].notna()
     # With no group level, the subjects' values are what gets reported, and meet its standard.
     alone = own.all() or len(model.trials.subjects) == 1
     top = ~own | alone
     group = labels[top].join(convergence(draws[top]).set_axis(labels.index[top]))
-    found = convergence(draws[own], "r_hat", "ess_bulk")
+    found = convergence(draws[own], *of_subjects)
     return group, labels[own].join(found.set_axis(labels.index[own])), draws
 
 

@@ -53,7 +53,8 @@ _MOST_ROUNDS_KEPT = 4
 # With more, the first surrogates' errors add up until NUTS is always refused. The chains would stay
 # far from the posterior, and the surrogates would never get the examples that they need.
 _MANY_SUBJECTS = 64
-_LENIENT_REPEATS = 6  # trajectories cost little then, and lead sooner to where examples are needed
+_LENIENT_REPEATS = 4  # trajectories cost little then, and lead sooner to where examples are needed
+_LENIENT_SHARE = 0.6  # of their proposals, at best, would pass the test
 _CAREFUL_ACCEPTS = (0.95, 0.99)
 
 type Phase = Literal["exploring", "climbing", "ascending", "learning", "running", "mending", "done"]
@@ -374,9 +375,9 @@ class Sampler:
         moves.lenient = self._has_many and self.round < len(_FIRST_ROUNDS)
         moves.shifts = None
         if self.speeds is not None and not moves.lenient:
-            screened = self.round >= _ROUND_OF_SCREENS
+            kind = {"screened": self.round >= _ROUND_OF_SCREENS, "many": self._has_many}
             moves.shifts = Shifts.tuned(
-                target.group, draws[:3], self.speeds, target.likelihood, rng, screened=screened
+                target.group, draws[:3], self.speeds, target.likelihood, rng, **kind
             )
         for chain in self.chains:
             chain.iteration = 0
@@ -461,7 +462,7 @@ class Sampler:
                 self.target_accept = max(self.target_accept, _CAREFUL_ACCEPTS[0])
             # If even accepted proposals are far from independent, they should go further. The more
             # it costs to judge one, the more that is worth.
-            followed = 1.0 if self.moves.lenient else means["accepted"]
+            followed = _LENIENT_SHARE if self.moves.lenient else means["accepted"]
             wanted = self.repeats * self._autocorrelation * followed / 2
             if means["accepted"] > _OFTEN_ACCEPTED:
                 wanted = max(wanted, _CHEAP_LEAPFROGS / means["n_steps"])
@@ -469,7 +470,9 @@ class Sampler:
                 _MOST_LEAPFROGS / means["n_steps"],
                 _PARTICLE_COST * (self.particles - 1) / (means["n_steps"] + _WALK_COST),
             )
-            self.repeats = max(round(min(wanted, affordable)), 1)
+            # A large study's chains later stick in the tails, which longer proposals do not cure.
+            if self.moves.lenient or not self._has_many:
+                self.repeats = max(round(min(wanted, affordable)), 1)
         self.round, self.tuned = self.round + 1, self.tuned + self.look
         self.final = self.round >= len(_FIRST_ROUNDS) and self.tuned >= _MOST_TUNING * self.tune
         self._start_learning(history)

@@ -33,4 +33,5 @@ def tail_scouts(
         values, _, surrogate = propose_subjects(
             moves.packed, wider, values, plan_steps(_TAIL_STEPS, rng), _TAIL_POWER, rng
         )
-        yield values, surrogate
+        # An error in a tied value is the same for all subjects, so in a large study it adds up.
+        yield tied_scout(moves, values, rng) if moves.lenient else values, surrogate

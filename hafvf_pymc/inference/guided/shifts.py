@@ -18,6 +18,7 @@ _CANDIDATES, _TRIALS, _ACCEPTED = 5, 40, 0.3
 _TRUST, _PASSED = 0.5, 0.55  # about that share of the steps passes such a screen
 _FAST_ENOUGH = 0.2  # effective draws an iteration
 _ITERATION_COST, _MOST_SHIFTS, _RATE_STEP = 12.0, 4.0, 0.25  # in evaluations of the likelihood
+_TIED_SHIFTS = 2.0  # at least, in a large study, unless that is more than one for each tied value
 # Effective draws for a squared jump of one variance. A random walk's 1/4 is not reached, as the
 # subjects must also move across the line.
 _WORTH = 1 / 5
@@ -45,12 +46,17 @@ class Shifts:
         rng: np.random.Generator,
         *,
         screened: bool,
+        many: bool,
     ) -> Self:
         """From draws of the common values, the subjects' and the log-likelihood, and from each
-        common value's effective draws an iteration without shifts."""
+        common value's effective draws an iteration without shifts.
+
+        The surrogates of `many` subjects are far too low in the tails, and most so in those of tied
+        values. A chain sticks there unless shifts lead it out, so those ignore the surrogates.
+        """
         common, values, found = draws
         candidates = np.union1d(np.argsort(speeds)[:_CANDIDATES], np.flatnonzero(group.is_tied))
-        slowest = candidates[speeds[candidates] < _FAST_ENOUGH]
+        slowest = candidates[((speeds < _FAST_ENOUGH) | (group.is_tied & many))[candidates]]
         sd = np.maximum(common.std(axis=0), 1e-3 * group.width)
         standard = (common - common.mean(axis=0)) / sd * ~group.is_tied
         correlation = standard.T @ standard / len(standard)
@@ -77,8 +83,10 @@ class Shifts:
             factor = np.exp(6 * (chance - _ACCEPTED) / (trial + 4))
             shifts.common[line] *= factor
             shifts.values[line] *= factor
-        shifts.trust, cost = (_TRUST, _PASSED) if screened else (0.0, 1.0)
+        shifts.trust, cost = (_TRUST, _PASSED) if screened and not many else (0.0, 1.0)
         shifts.rates = _best_rates(speeds, gains / cost) / cost
+        least = many * _TIED_SHIFTS / max(group.is_tied.sum(), _TIED_SHIFTS)
+        shifts.rates = np.maximum(shifts.rates, least * group.is_tied[slowest])
         shifts.gained = shifts.rates @ gains
         return shifts
 

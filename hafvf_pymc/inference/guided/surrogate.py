@@ -96,7 +96,9 @@ class _Pass:
 
 def _activate(x: np.ndarray) -> np.ndarray:
     """x/√(1 + x²) in place, which needs no exponential. Its slope is the result cubed."""
-    shrink = 1 / np.sqrt(1 + x * x)
+    shrink = x * x
+    shrink += 1
+    np.divide(1, np.sqrt(shrink, out=shrink), out=shrink)
     x *= shrink
     return shrink
 
