@@ -72,15 +72,30 @@ def test_a_surrogate_that_strands_the_chains_is_mended_within_the_round(monkeypa
     assert_as_by_quadrature(found, cliff_and_modes, centres)
 
 
-def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
+def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact(monkeypatch):
     def stepped(x, centre):
         return normal(x, centre + 0.5, 0.8) - 1.0 * (x > centre)
 
+    def likelihood(values):
+        return stepped(values[:, 0], centres) + rare(values[:, 1]) / 66
+
+    def rare(tied):  # with a long lower tail, as a lapse rate has
+        return 2 * tied - 8 * np.exp(tied)
+
+    # As if NUTS were often refused, which it is in a real study of this size.
+    monkeypatch.setattr("hafvf_pymc.inference.guided.sampler._OFTEN_ACCEPTED", 1.0)
     centres = np.random.default_rng(0).normal(0, 1.3, 66).clip(-2, 2)
-    sampler = sample(hierarchy(66), lambda v: stepped(v[:, 0], centres), draws=500, tune=60)
+    sampler = sample(hierarchy(66, tied=1), likelihood, draws=500, tune=60)
     assert_as_by_quadrature(sampler.history(), stepped, centres)
-    # A refused path is followed only in tuning.
+    grid, tied = np.linspace(-6, 3, 1801), sampler.history().common[..., 2]
+    weights = special.softmax(rare(grid) - grid**2 / 2)
+    assert_mean(tied, weights @ grid)
+    assert_mean(tied < -2, weights[grid < -2].sum())
+    # The tied value is shifted in every iteration, and the surrogates have no say in that.
     chain, moves = sampler.chains[0], sampler.moves
+    assert moves.shifts.rates[moves.shifts.common[:, 2] != 0].sum() >= 1
+    assert moves.shifts.trust == 0
+    # A refused path is followed only in tuning.
     assert not moves.lenient
     # Paths end at their usual length, which is no saturation of the tree.
     longest = dict(zip(DRAW_STATISTICS, sampler.history().statistics.max(axis=(0, 1)), strict=True))
@@ -90,7 +105,7 @@ def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact():
     place = chain.common, chain.values, chain.rng
     scouts = [scout for _ in range(25) for scout in tail_scouts(moves, *place)]
     values, surrogate = map(np.array, zip(*scouts, strict=True))
-    widened = values.std(axis=0) / sampler.history().values.std(axis=(0, 1))
+    widened = values[..., 0].std(axis=0) / sampler.history().values[..., 0].std(axis=(0, 1))
     assert 1.15 < np.median(widened) < 1.6
     predicted = predict(joined_shape(moves.group), moves.weights[0], values[:, 0])[0]
     assert_allclose(surrogate[:, 0], predicted, atol=1e-3)
