@@ -410,6 +410,17 @@ def test_a_surrogate_learns_a_bent_ridge_and_its_slopes():
     assert_allclose(slopes, (moved - values).T / 1e-6, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_step_of_training_that_overflows_is_refused_in_silence(monkeypatch):
+    rng, shape = np.random.default_rng(0), Shape.for_columns(3)
+    points = rng.normal(size=(200, 3))
+    lesson = (points, -(points**2).sum(axis=1), -3.0)
+    start = train(shape, None, *lesson, goal=0.01, steps=1, rng=rng)
+    wild = np.full(shape.size, 1e20)
+    monkeypatch.setattr("hafvf_pymc.inference.guided.surrogate._quasi_newton", lambda *_: wild)
+    assert_allclose(train(shape, start, *lesson, goal=0.0, steps=2, rng=rng), start, atol=1e-9)
+
+
 def test_small_steps_conserve_the_energy(tuned):
     """They would not with a wrong gradient, which the other tests would feel only as slowness."""
     moves, chain = tuned.moves, tuned.chains[1]

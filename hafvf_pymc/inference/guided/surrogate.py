@@ -183,8 +183,9 @@ def _descend(
         """Until the loss falls. Also the damping's factor, and the network and the loss there."""
         for factor in _DAMPING_FACTORS:
             moved = weights + step
-            tried = _Pass(shape, moved, inputs)
-            new = importance @ errors(tried.value) ** 2 + decay * moved @ moved
+            with np.errstate(over="ignore", invalid="ignore"):  # so wild a step is just refused
+                tried = _Pass(shape, moved, inputs)
+                new = importance @ errors(tried.value) ** 2 + decay * moved @ moved
             if new < loss:
                 return step, factor, tried, new
             step = 0.3 * step
