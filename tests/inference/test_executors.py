@@ -93,6 +93,21 @@ def test_when_one_fit_fails_the_others_save_and_stop(model, local, tmp_path, mon
     assert "running" in phases
 
 
+def test_a_fit_says_that_it_waits_for_its_workers(model, local, monkeypatch):
+    lines, said = [], threading.Event()
+
+    def update(_, stage, line):
+        lines.append(line)
+        said.set()
+
+    monkeypatch.setattr(Status, "update", update)
+    monkeypatch.setattr("hafvf_pymc.inference.guided.fitting._LONG_SILENCE", 1.0)
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(said.wait, 60)  # keeps its one worker away
+        model.fit(**SHORT, executor=executor)
+    assert "no worker has answered" in lines[0] and lines[-1].startswith("Sampling")
+
+
 def test_what_cannot_run_elsewhere_is_refused(model):
     with pytest.raises(hv.InputError, match="Only the default"):
         model.fit(method="map", executor="tcp://127.0.0.1:1")

@@ -19,7 +19,7 @@ from hafvf_pymc.inference.guided.checkpoint import Checkpoint
 from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.inference.guided.driver import drive
 from hafvf_pymc.inference.guided.likelihood import Likelihood
-from hafvf_pymc.inference.guided.remote import drive_remotely
+from hafvf_pymc.inference.guided.remote import JOB_SECONDS, drive_remotely
 from hafvf_pymc.inference.guided.sampler import Sampler, Target
 from hafvf_pymc.inference.guided.status import Status
 from hafvf_pymc.inference.settings import Result, Settings
@@ -27,6 +27,7 @@ from hafvf_pymc.model.graph import model_data
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.posterior.diagnostics import converged
 
+_LONG_SILENCE = 1.5 * JOB_SECONDS
 _TYPES = {"diverging": bool, "maxdepth_reached": bool, "accepted": bool}
 _TYPES |= dict.fromkeys(("n_steps", "depth", "pinned"), int)  # type: ignore[arg-type]
 
@@ -63,9 +64,12 @@ def sample(model: ModelSpec, settings: Settings) -> Result:
 
         status = stack.enter_context(Status(sampler, settings.progressbar))
 
-        def between(workers_cpu: float = 0.0) -> None:
+        def between(workers_cpu: float = 0.0, silence: float = 0.0) -> None:
             stopwatch.add(workers_cpu)
-            status.show()
+            if silence > _LONG_SILENCE:
+                status.show_silence(silence)
+            else:
+                status.show()
             if checkpoint and checkpoint.is_due:
                 checkpoint.save(stopwatch.read())
 

@@ -29,9 +29,10 @@ def drive_remotely(
     target: Target,
     model: ModelSpec,
     executor: futures.Executor,
-    between: Callable[[float], None],
+    between: Callable[[float, float], None],
 ) -> None:
-    """As `drive`. `between` gets the CPU seconds that workers have spent since its last call."""
+    """As `drive`. `between` gets the CPU seconds that workers have spent since its last call, and
+    the seconds for which none has answered."""
     sent_model = cloudpickle.dumps(ModelSpec.from_spec(model))  # with a class from a notebook
     running: set[futures.Future] = set()
 
@@ -45,6 +46,7 @@ def drive_remotely(
                 pieces = sampler.pieces(target.group)
                 for first in range(min(len(pieces), _MOST_JOBS)):
                     send(pieces[first::_MOST_JOBS])
+                heard = time.monotonic()
                 while running:
                     spent = 0.0
                     for job in futures.wait(running, _STATUS_SECONDS, futures.FIRST_COMPLETED).done:
@@ -54,8 +56,8 @@ def drive_remotely(
                             keeper.submit(sampler.take, piece).result()
                         if left := sent[finished:]:
                             send(left)
-                        spent += seconds
-                    between(spent)
+                        spent, heard = spent + seconds, time.monotonic()
+                    between(spent, time.monotonic() - heard)
                 keeper.submit(sampler.next_phase, target).result()
         finally:
             for job in running:

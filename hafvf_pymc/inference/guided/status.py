@@ -14,6 +14,10 @@ class Status(Progress):
         self._sampler = sampler
         self._first: tuple[float, int] | None = None  # a time, and the iterations done by then
 
+    def show_silence(self, seconds: float) -> None:
+        line = f"Waiting: no worker has answered for {duration(seconds)}"
+        self.update("Waiting", f"{line}. They may be compiling, busy or not yet started")
+
     def show(self) -> None:
         sampler, now = self._sampler, time.monotonic()
         if sampler.phase == "exploring" or not (done := sampler.iterations_done):
