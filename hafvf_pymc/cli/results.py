@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FIT, CHECKPOINT, _LOCK = "fit.nc", "checkpoint.npz", ".lock"
 EVENTS = "events"
+_LEGEND = "Intervals are 90%. Any rows with _sd or _effect are on the link scale."
 DERIVED = (
     "summary.csv",
     "subjects.csv",
@@ -134,6 +135,8 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
         write_table(table, path)
         if show:
             console.show(table)
+            if "lower" in table:
+                console.note(_LEGEND)
 
     def diagnostics(path: Path) -> None:
         text = diagnosis(fit, args)

@@ -119,13 +119,15 @@ def at_bounds(fit: Posterior) -> Iterator[Finding]:
             own = "subject" in fit.idata["posterior"][name].dims
             near = near.reshape(len(near), -1).any(axis=1)  # in any session
             subjects = tuple(np.array(fit.model.trials.subjects)[near].tolist()) if own else ()
-            yield Finding(
-                False,
-                f"{name} sits at its bound of {fit.model.units.to_user(bound, parameter.unit):.3g}"
-                + (f" for subject {joined(subjects)}" if own else ""),
-                "Read the estimate as a limit, not as a measurement.",
-                subjects,
-            )
+            where = f"its bound of {fit.model.units.to_user(bound, parameter.unit):.3g}"
+            where += f" for subject {joined(subjects)}" if own else ""
+            if domains[name][0] < bound < domains[name][1]:
+                headline = f"{name} sits at {where}"
+                advice = "Read the estimate as a limit, not as a measurement."
+            else:
+                headline = f"{name} is close to {where}"
+                advice = "No value lies beyond that. Report the estimate with its interval."
+            yield Finding(False, headline, advice, subjects)
 
 
 def _near_bounds(

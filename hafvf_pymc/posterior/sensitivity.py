@@ -154,6 +154,7 @@ def conflicts(fit: Posterior) -> Iterator[Finding]:
         yield Finding(
             False,
             f"the prior and the data conflict on {places}",
-            "The prior pulls such an estimate towards itself. Fit again with a wider prior, and "
-            "report whether your conclusions hold. fit.prior_sensitivity() shows what else moves.",
+            "The prior pulls such an estimate towards itself. Fit again with a wider prior, set "
+            "by hv.Prior or under [priors] in an analysis file, and report whether your "
+            "conclusions hold. In Python, fit.prior_sensitivity() shows what else moves.",
         )

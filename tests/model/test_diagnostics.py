@@ -45,7 +45,7 @@ def test_a_mode_at_a_bound_is_no_limit_if_there_is_another(fit):
     draws = fit.idata["posterior"]["phi0_mode"].data
     draws[..., :2] = np.random.default_rng(0).lognormal(np.log(0.004), 0.05, (4, 500, 2))
     draws[:, :100, 1] = 0.9
-    assert finding(fit, "phi0_mode sits at its bound").subjects == ("s1",)
+    assert finding(fit, "phi0_mode is close to its bound").subjects == ("s1",)
     modes = "s2 (phi0_mode: 80% near 0.004 and 20% near 0.9)"
     assert modes in finding(fit, "two modes").headline
 
@@ -120,6 +120,12 @@ def test_a_value_at_its_bound_is_named(fit, name, bound, side):
     assert finding(fit, f"{name} sits at its bound of {bound}").subjects == ("s5",)
 
 
+def test_a_value_near_a_natural_end_is_not_called_a_limit(fit):
+    fit.idata["posterior"]["inverse_temperature"].data[:, :, 4] *= 1e-3
+    found = finding(fit, "inverse_temperature is close to its bound of 0")
+    assert found.subjects == ("s5",) and "limit" not in found.advice
+
+
 def test_a_distant_upper_bound_does_not_put_ordinary_values_at_the_lower_one(study_trials):
     model = hv.Model(study_trials, priors={"alpha0": hv.Prior(bounds=(1.6, 1000))})
     fit = fit_from_draws(model, draw_prior(model, 400, 0), chains=4)
@@ -131,4 +137,4 @@ def test_values_that_press_on_an_imposed_bound_are_named(fit):
     fit.idata["posterior"]["alpha0"].data[:] = np.linspace(9.72, 9.78, 8)
     fit.idata["posterior"]["phi0_mode"].data[:] = 0.965  # as near, but to a natural end
     assert len(finding(fit, "alpha0 sits at its bound of 10").subjects) == 8
-    assert "phi0_mode sits" not in repr(fit.diagnose())
+    assert "its bound of 1 " not in repr(fit.diagnose())
