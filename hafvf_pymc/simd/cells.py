@@ -8,7 +8,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hafvf_pymc.simd.lanes import WIDTH, Lanes, LanesType, doubles, inlined, select, singles, spread
+from hafvf_pymc.simd.lanes import (
+    Lanes,
+    LanesType,
+    doubles,
+    drafts,
+    inlined,
+    select,
+    singles,
+    spread,
+)
 
 type Cells = Any  # cells[i] is a Lanes
 
@@ -16,11 +25,11 @@ type Cells = Any  # cells[i] is a Lanes
 @intrinsic
 def aligned_cells(typing: Any, array: Any) -> Any:
     """The cells of a float array, which loses up to one cell to alignment."""
-    kind = singles if array.dtype == types.float32 else doubles
+    kind = drafts if array.dtype == types.float32 else doubles
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
-        size = ir.IntType(64)(kind.number.bitwidth // 8 * WIDTH)
+        size = ir.IntType(64)(kind.number.bitwidth // 8 * kind.width)
         end = builder.add(builder.ptrtoint(data, size.type), size.type(size.constant - 1))
         return builder.inttoptr(builder.and_(end, builder.neg(size)), kind.vector.as_pointer())
 
@@ -59,13 +68,13 @@ def single_cells(typing: Any, cells: Any) -> Any:
 
 @intrinsic
 def move_vector(typing: Any, source: Any, target: Any) -> Any:
-    """Copy one vector, aligned or not, between cells and doubles."""
-    old, new = (it.dtype if isinstance(it.dtype, LanesType) else doubles for it in (source, target))
+    """Copy `WIDTH` floats, aligned or not, from one precision to the same or the other."""
+    old, new = (LanesType(it.dtype) for it in (source, target))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        loaded = builder.load(builder.bitcast(values[0], old.vector.as_pointer()), align=8)
+        loaded = builder.load(builder.bitcast(values[0], old.vector.as_pointer()), align=4)
         destination = builder.bitcast(values[1], new.vector.as_pointer())
-        builder.store(context.cast(builder, loaded, old, new), destination, align=8)
+        builder.store(context.cast(builder, loaded, old, new), destination, align=4)
 
     return types.void(source, target), emit
 

@@ -21,7 +21,7 @@ import numpy as np
 from numba import types
 
 from hafvf_pymc.simd.cells import Cells, after, aligned_cells, clear, move_vector, numbers
-from hafvf_pymc.simd.lanes import WIDTH, compiled
+from hafvf_pymc.simd.lanes import DRAFT_WIDTH, WIDTH, compiled
 
 type Variant = Literal["forward", "draft", "pullback"]  # a draft is a forward pass in singles
 
@@ -34,30 +34,41 @@ PULLBACK_SIGNATURE = types.int64(types.CPointer(types.int64), *[_FLOATS] * 7)
 _COMPILING = threading.Lock()
 
 
+@numba.extending.intrinsic
+def _width(typing: Any, cells: Any) -> Any:
+    return types.intp(cells), lambda context, *_: context.get_constant(
+        types.intp, cells.dtype.width
+    )
+
+
 @compiled
 def _load(array: Any, step: int, rows: int, columns: int, start: int, cells: Cells) -> None:
-    source = after(array, step * rows * columns + start)
-    if columns - start >= WIDTH:
+    """Spare lanes repeat some of the last subjects, so that they hold valid numbers."""
+    source, width = after(array, step * rows * columns), _width(cells)
+    for part in range(0, width, WIDTH):
+        first, target = start + part * (start + part < columns), after(numbers(cells), part)
+        if columns - first >= WIDTH:
+            for row in range(rows):
+                move_vector(after(source, row * columns + first), after(target, row * width))
+            continue
         for row in range(rows):
-            move_vector(after(source, row * columns), after(cells, row))
-        return
-    # Spare lanes repeat the last subject, so that they hold valid numbers.
-    for row in range(rows):
-        for lane in range(WIDTH):
-            column = min(lane, columns - start - 1)
-            numbers(cells)[row * WIDTH + lane] = source[row * columns + column]
+            for lane in range(WIDTH):
+                target[row * width + lane] = source[row * columns + min(first + lane, columns - 1)]
 
 
 @compiled
 def _store(array: Any, step: int, rows: int, columns: int, start: int, cells: Cells) -> None:
-    target = after(array, step * rows * columns + start)
-    if columns - start >= WIDTH:
+    width = _width(cells)
+    for first in range(start, min(start + width, columns), WIDTH):
+        source = after(numbers(cells), first - start)
+        target = after(array, step * rows * columns + first)
+        if columns - first >= WIDTH:
+            for row in range(rows):
+                move_vector(after(source, row * width), after(target, row * columns))
+            continue
         for row in range(rows):
-            move_vector(after(cells, row), after(target, row * columns))
-        return
-    for row in range(rows):
-        for lane in range(columns - start):
-            target[row * columns + lane] = numbers(cells)[row * WIDTH + lane]
+            for lane in range(columns - first):
+                target[row * columns + lane] = source[row * width + lane]
 
 
 @numba.extending.intrinsic
@@ -69,13 +80,13 @@ def _keep_alive(typing: Any, array: Any) -> Any:
 def _forward_driver(block: Callable[..., bool], number: type) -> Callable[..., int]:
     def run(header: Any, first: Any, second: Any, third: Any, result: Any) -> int:
         steps, columns, rows_a, rows_b, rows_c, rows_out, work = numba.carray(header, _SETTINGS)
-        memory = np.empty((rows_a + rows_b + rows_c + rows_out + work + 1) * WIDTH, number)
+        memory = np.empty((rows_a + rows_b + rows_c + rows_out + work + 1) * DRAFT_WIDTH, number)
         a = aligned_cells(memory)
         b = after(a, rows_a)
         c = after(b, rows_b)
         out = after(c, rows_c)
         failures = 0
-        for start in range(0, columns, WIDTH):
+        for start in range(0, columns, _width(a)):
             _load(second, 0, rows_b, columns, start, b)
             _load(third, 0, rows_c, columns, start, c)
             for step in range(steps):

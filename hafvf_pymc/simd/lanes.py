@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_builtin, lower_cast
@@ -23,7 +23,8 @@ from numba.extending import models, register_jitable, register_model
 type Lanes = Any
 
 WIDTH = 8  # two AVX2 registers, so that two independent chains of operations overlap
-_BITS, _WORDS = (ir.VectorType(ir.IntType(size), WIDTH) for size in (64, 32))
+# Sixteen singles take hardly longer than eight if one register holds them. No value depends on it.
+DRAFT_WIDTH = 2 * WIDTH if binding.get_host_cpu_features().get("avx512f") else WIDTH
 _LOWEST_OCTAVE = -60.0  # of singles, so that a product of two is not subnormal, which is slow
 
 inlined = register_jitable(forceinline=True, error_model="numpy")
@@ -31,14 +32,14 @@ compiled = register_jitable(error_model="numpy")
 
 
 class LanesType(types.Type):
-    def __init__(self, number: types.Float) -> None:
-        self.number = number
-        super().__init__(name=f"Lanes{number.bitwidth}")
+    def __init__(self, number: types.Float, width: int = WIDTH) -> None:
+        self.number, self.width = number, width
+        super().__init__(name=f"Lanes{number.bitwidth}x{width}")
 
     @property
     def vector(self) -> Any:
         return ir.VectorType(
-            ir.DoubleType() if self.number.bitwidth == 64 else ir.FloatType(), WIDTH
+            ir.DoubleType() if self.number.bitwidth == 64 else ir.FloatType(), self.width
         )
 
     def unify(self, context: Any, other: Any) -> Any:
@@ -46,11 +47,12 @@ class LanesType(types.Type):
 
 
 doubles, singles = LanesType(types.float64), LanesType(types.float32)
+drafts = LanesType(types.float32, DRAFT_WIDTH)
 
 
 def common_type(*kinds: Any) -> LanesType:
     """The lower precision wins, so that constants do not raise it."""
-    return singles if singles in kinds else doubles
+    return next((each for each in (drafts, singles) if each in kinds), doubles)
 
 
 @register_model(LanesType)
@@ -59,16 +61,23 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, numba_type.vector)
 
 
+def _first_lane(builder: Any, x: Any, width: int) -> Any:
+    return builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), width)(None))
+
+
 @lower_cast(types.Number, LanesType)
 def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     number = context.cast(builder, value, source, target.number)
     first = builder.insert_element(target.vector(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _WORDS(None))
+    return _first_lane(builder, first, target.width)
 
 
 @lower_cast(LanesType, LanesType)
 def _convert(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return (builder.fptrunc if target == singles else builder.fpext)(value, target.vector)
+    if source.width != target.width:  # in a draft, only `spread` makes lanes of another width
+        assert (source, target) == (doubles, drafts)
+        value = _first_lane(builder, value, target.width)
+    return (builder.fpext if target == doubles else builder.fptrunc)(value, target.vector)
 
 
 def _lanewise(function: Any, arity: int, emit: Callable[..., Any], returns: Any = None) -> None:
@@ -80,7 +89,8 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any], returns: Any 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             numeric = all(isinstance(each, LanesType | types.Number) for each in arguments)
             # Python's own operators keep their meaning on plain numbers.
-            if numeric and ({singles, doubles} & {*arguments} or function.__module__ == __name__):
+            has_lanes = any(isinstance(each, LanesType) for each in arguments)
+            if numeric and (has_lanes or function.__module__ == __name__):
                 kind = common_type(*arguments)
                 given = (each if isinstance(each, LanesType) else kind for each in arguments)
                 return signature(returns or kind, *given)
@@ -97,18 +107,23 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any], returns: Any 
 
 
 def _constant(value: float, kind: Any) -> Any:
-    return kind([value] * WIDTH)
+    return kind([value] * kind.count)
 
 
 def _is_single(x: Any) -> bool:
-    return bool(x.type == singles.vector)
+    return isinstance(x.type.element, ir.FloatType)
+
+
+def _integers(x: Any) -> Any:
+    """The type of the same bits, read as whole numbers."""
+    return ir.VectorType(ir.IntType(32 if _is_single(x) else 64), x.type.count)
 
 
 def _call(builder: Any, name: str, *arguments: Any, reduces: bool = False) -> Any:
     vector, size = arguments[0].type, 32 if _is_single(arguments[0]) else 64
     kind = ir.FunctionType(vector.element if reduces else vector, [vector] * len(arguments))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f{size}")
-    return builder.call(function, arguments)
+    symbol = f"llvm.{name}.v{vector.count}f{size}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), arguments)
 
 
 def _add(builder: Any, a: Any, b: Any, subtract: bool = False) -> Any:
@@ -211,19 +226,19 @@ def select(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
 # AVX2 cannot convert 64-bit integers. The low bits of 2⁵² + n are n, which does the same job.
 def _emit_octaves(builder: Any, a: Any, b: Any) -> Any:
     # Read as an integer, a double is 2⁵² times its logarithm, give or take 0.09, plus a constant.
+    bits = _integers(a)
+    distance = builder.sub(builder.bitcast(a, bits), builder.bitcast(b, bits))
     if _is_single(a):
-        distance = builder.sub(builder.bitcast(a, _WORDS), builder.bitcast(b, _WORDS))
-        rounded = builder.add(distance, _constant(1 << 22, _WORDS))
-        return builder.sitofp(builder.ashr(rounded, _constant(23, _WORDS)), a.type)
-    distance = builder.sub(builder.bitcast(a, _BITS), builder.bitcast(b, _BITS))
-    rounded = builder.add(distance, _constant((1023 << 52) + (1 << 51), _BITS))
-    biased = builder.lshr(rounded, _constant(52, _BITS))
-    offset = builder.or_(biased, builder.bitcast(_constant(2.0**52, a.type), _BITS))
+        rounded = builder.add(distance, _constant(1 << 22, bits))
+        return builder.sitofp(builder.ashr(rounded, _constant(23, bits)), a.type)
+    rounded = builder.add(distance, _constant((1023 << 52) + (1 << 51), bits))
+    biased = builder.lshr(rounded, _constant(52, bits))
+    offset = builder.or_(biased, builder.bitcast(_constant(2.0**52, a.type), bits))
     return builder.fsub(builder.bitcast(offset, a.type), _constant(2.0**52 + 1023, a.type))
 
 
 def _emit_power_of_two(builder: Any, n: Any) -> Any:
-    kind, digits, bias = (_WORDS, 23, 127) if _is_single(n) else (_BITS, 52, 1023)
+    kind, (digits, bias) = _integers(n), (23, 127) if _is_single(n) else (52, 1023)
     if _is_single(n):
         lowest = _constant(_LOWEST_OCTAVE, n.type)
         n = builder.select(builder.fcmp_ordered("<", n, lowest), lowest, n)

@@ -61,6 +61,15 @@ def test_a_subjects_draft_is_the_same_beside_any_others(study_trials):
 
 
 @pytest.mark.xdist_group("hafvf")
+@pytest.mark.parametrize("count", [3, 8, 11, 16, 19, 24, 27])
+def test_a_draft_is_the_same_in_any_lane(study_trials, count):
+    likelihood, values = likelihood_and_values(hv.Model(study_trials))
+    candidates = np.random.default_rng(1).normal(values[0], 0.3, (count, values.shape[1]))
+    alone = [likelihood.draft.of_subject(0, row[None])[0] for row in candidates]
+    assert_allclose(likelihood.draft.of_subject(0, candidates), alone, rtol=1e-13)
+
+
+@pytest.mark.xdist_group("hafvf")
 def test_where_singles_overflow_the_draft_is_the_likelihood(study_trials):
     model = hv.Model(study_trials, priors={"alpha0": 1e12})
     likelihood, values = likelihood_and_values(model)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from hafvf_pymc.responses.largest_draw import normal_cdf
 from hafvf_pymc.simd.cells import aligned_cells, numbers
-from hafvf_pymc.simd.lanes import WIDTH, inlined
+from hafvf_pymc.simd.lanes import DRAFT_WIDTH, WIDTH, inlined
 from hafvf_pymc.simd.special import digamma, exp, log, log_gamma, polygamma
 
 POSITIVE = np.concatenate([np.geomspace(1e-8, 1e12, 61), np.linspace(0.05, 12, 67)])
@@ -74,6 +74,6 @@ def test_invalid_arguments_stay_visible(run):
 def test_in_singles_against_mpmath(name):
     points = np.geomspace(1e-3, 1e5, 100) if name != "exp" else np.linspace(-40, 80, 100)
     points = points.astype(np.float32).astype(float)
-    found = _in_lanes(list(FUNCTIONS).index(name), points, np.empty(2 * WIDTH, np.float32))
+    found = _in_lanes(list(FUNCTIONS).index(name), points, np.empty(2 * DRAFT_WIDTH, np.float32))
     expected = [float(FUNCTIONS[name][0](x)) for x in points]
     assert_allclose(found, expected, rtol=2e-5, atol=2e-6 * (name in ("log_gamma", "digamma")))
