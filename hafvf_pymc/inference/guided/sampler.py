@@ -29,7 +29,7 @@ from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.pieces import Ascent, Climb, Lesson, Piece, Search, Stretch
 from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.subjects import LogLikelihood
-from hafvf_pymc.inference.guided.tuning import stranded, tune_moves
+from hafvf_pymc.inference.guided.tuning import stranded, tune_moves, useful_lengthening
 from hafvf_pymc.inference.guided.verdict import FEWEST_DRAWS, Verdict
 from hafvf_pymc.inference.guided.walks import mend_walk, stuck, tune_walks
 from hafvf_pymc.posterior.diagnostics import GROUP_ESS
@@ -464,6 +464,7 @@ class Sampler:
             # it costs to judge one, the more that is worth.
             followed = _LENIENT_SHARE if self.moves.lenient else means["accepted"]
             wanted = self.repeats * self._autocorrelation * followed / 2
+            wanted = min(wanted, self.repeats * self.thin * useful_lengthening(history))
             if means["accepted"] > _OFTEN_ACCEPTED:
                 wanted = max(wanted, _CHEAP_LEAPFROGS / means["n_steps"])
             affordable = max(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.chain import Draw
+from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Draw
 from hafvf_pymc.inference.guided.group import Group
 from hafvf_pymc.inference.guided.mixture import fit_mixture
 from hafvf_pymc.inference.guided.moves import Moves, log_chance_to_move
@@ -23,6 +23,7 @@ _HELD = 8.0  # nats off the cap of a subject whom NUTS would only lead over a cl
 # subject can hold the whole group still.
 _LEEWAY = 1.8
 _STEP_TRIALS = 60
+_FAR_ENOUGH = 0.1  # the correlation between the two ends of a proposal
 _SUBJECTS_AT_PAR = 20  # with 16 times as many, the common values take steps twice as long
 _STIFF = (0.0, 0.06, 0.12, 0.25)  # mobilities below which subjects may be left out of trajectories
 _STIFF_COST = 1.3  # the factor that each next one of those must gain
@@ -76,6 +77,20 @@ def tune_moves(
     if many:  # in thousands of dimensions, a path that passes its U-turn seldom finds another
         moves.doublings = int(np.quantile(depths[len(depths) // 2 :], 0.6, method="higher"))
     return moves
+
+
+def useful_lengthening(history: Draw) -> float:
+    """By what factor proposals should grow until those that are accepted go far enough.
+
+    Longer ones than that cannot help, however slowly the chains mix, as when one sticks in a tail.
+    """
+    accepted = history.statistics[:, 1:, DRAW_STATISTICS.index("accepted")] > 0
+    variance = history.common.var(axis=(0, 1))
+    if not accepted.any() or not variance.all():
+        return np.inf
+    squares = (np.diff(history.common, axis=1)[accepted] ** 2).mean(axis=0)
+    correlation = (1 - 0.5 * squares / variance).max(initial=_FAR_ENOUGH)
+    return float(np.log(_FAR_ENOUGH) / np.log(min(correlation, 0.999)))
 
 
 def _fit_step(
