@@ -3,7 +3,8 @@
     python benchmarks/efficiency.py DATA [SECTION ...] [--cmdstan FOLDER]
 
 Each fit has one core and its sampler's default settings. Tuning is timed, and compiling is not.
-Effective draws are the least bulk ESS of the group's means and sds.
+Effective draws are the least bulk ESS of the group's means and sds. One seed can be twice as
+fast as another, so the draws and the seconds of several are added up.
 """
 
 import argparse
@@ -82,18 +83,29 @@ def _children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def show(runs: dict[str, Run]) -> None:
-    """The ratios are those to the last run."""
+def show(runs: dict[str, list[Run]]) -> None:
+    """The ratios are those to the last entry."""
     rows = {}
-    for name, run in runs.items():
-        found = convergence(np.array([*run.draws.values()]))
-        rows[name] = {"CPU s": run.seconds, "R-hat": found["r_hat"].max()}
-        rows[name]["effective draws"] = found["ess_bulk"].min()
+    for name, seeds in runs.items():
+        found = [convergence(np.array([*run.draws.values()])) for run in seeds]
+        seconds = np.array([run.seconds for run in seeds])
+        effective = np.array([each["ess_bulk"].min() for each in found])
+        rows[name] = {
+            "mean CPU s": seconds.mean(),
+            "worst R-hat": max(each["r_hat"].max() for each in found),
+            "mean effective draws": effective.mean(),
+            "slowest seed's a second": min(effective / seconds),
+            "fastest seed's": max(effective / seconds),
+            "all seeds'": effective.sum() / seconds.sum(),
+        }
     table = pd.DataFrame(rows).T
-    table["a second"] = table["effective draws"] / table["CPU s"]
-    table["ratio of those"] = table["a second"] / table["a second"].iloc[-1]
-    table["ratio of times"] = table["CPU s"] / table["CPU s"].iloc[-1]
+    table["ratio of those"] = table["all seeds'"] / table["all seeds'"].iloc[-1]
+    table["ratio of times"] = table["mean CPU s"] / table["mean CPU s"].iloc[-1]
     print(markdown(table.map("{:.4g}".format), "fit"), flush=True)
+
+
+def _seeds(options: argparse.Namespace) -> range:
+    return range(options.seed, options.seed + options.seeds)
 
 
 def stan(options: argparse.Namespace, work: Path) -> None:
@@ -104,10 +116,14 @@ def stan(options: argparse.Namespace, work: Path) -> None:
     shutil.copy(HERE / "delta.stan", work)
     subprocess.run(["make", work / "delta"], cwd=options.cmdstan, check=True, stdout=sys.stderr)
     table = first_subjects(options.data, SUBJECTS)
-    ours = our_run(table, "RescorlaWagner", options.seed, work)
-    theirs = stan_run(table, options.seed, work)
+    ours = [our_run(table, "RescorlaWagner", seed, work) for seed in _seeds(options)]
+    theirs = [stan_run(table, seed, work) for seed in _seeds(options)]
     show({"this package": ours, "CmdStan": theirs})
-    gap = max(abs(ours.draws[k].mean() - v.mean()) / v.std() for k, v in theirs.draws.items())
+    gap = max(
+        abs(one.draws[name].mean() - draws.mean()) / draws.std()
+        for one, other in zip(ours, theirs, strict=True)
+        for name, draws in other.draws.items()
+    )
     print(f"The posterior means differ by at most {gap:.2f} posterior sds.\n")
 
 
@@ -118,13 +134,14 @@ def release(options: argparse.Namespace, work: Path) -> None:
     shutil.unpack_archive(work / "old.zip", work / "old")
     table = first_subjects(options.data, SUBJECTS)
     packages = {"this version": HERE.parent, "0.1.0": work / "old"}
-    show({k: our_run(table, "HAFVF", options.seed, work, v) for k, v in packages.items()})
+    seeds = _seeds(options)
+    show({k: [our_run(table, "HAFVF", s, work, v) for s in seeds] for k, v in packages.items()})
 
 
 def subjects(options: argparse.Namespace, work: Path) -> None:
     """The default model, with ten times the subjects"""
     tables = {f"{n} subjects": first_subjects(options.data, n) for n in (10 * SUBJECTS, SUBJECTS)}
-    show({name: our_run(table, "HAFVF", options.seed, work) for name, table in tables.items()})
+    show({k: [our_run(v, "HAFVF", s, work) for s in _seeds(options)] for k, v in tables.items()})
 
 
 SECTIONS = {each.__name__: each for each in (stan, release, subjects)}
@@ -135,7 +152,8 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds the studies' folders")
     parser.add_argument("sections", nargs="*", choices=[*SECTIONS, []], help="all by default")
     parser.add_argument("--cmdstan", type=Path, help="the folder of a CmdStan installation")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=1, help="the first")
+    parser.add_argument("--seeds", type=int, default=3, help="how many")
     options = parser.parse_args()
     for name in options.sections or SECTIONS:
         print(f"### {SECTIONS[name].__doc__}\n", flush=True)
