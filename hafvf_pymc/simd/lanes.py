@@ -23,7 +23,7 @@ from numba.extending import models, register_jitable, register_model
 type Lanes = Any
 
 WIDTH = 8  # two AVX2 registers, so that two independent chains of operations overlap
-# Sixteen singles take hardly longer than eight if one register holds them. No value depends on it.
+# Sixteen singles take hardly longer than eight if one register holds them. No draft depends on it.
 DRAFT_WIDTH = 2 * WIDTH if binding.get_host_cpu_features().get("avx512f") else WIDTH
 _LOWEST_OCTAVE = -60.0  # of singles, so that a product of two is not subnormal, which is slow
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hafvf_pymc.inference.guided.surrogate import relevance
+from hafvf_pymc.inference.guided.training import relevance
 
 _AGEING = 0.35  # of a point's log-priority, each time the surrogates have learned from it
 _NEAR = 3.0  # nats

@@ -17,7 +17,7 @@ from hafvf_pymc.inference.guided.moves import Moves
 from hafvf_pymc.inference.guided.parts import part_shape
 from hafvf_pymc.inference.guided.peaks import Peaks
 from hafvf_pymc.inference.guided.subjects import LogLikelihood
-from hafvf_pymc.inference.guided.surrogate import train
+from hafvf_pymc.inference.guided.training import train
 
 _EXPLORERS = 32
 

@@ -169,7 +169,7 @@ class Sampler:
             return [Search(i, group, it, self.rngs[i]) for i, it in enumerate(self.explorations)]
         if self.phase in ("learning", "mending"):
             assert self.examples is not None
-            steps, held = min(10 + self.look // 40, 25), stuck(self._jumps_taken)
+            steps, held = min(5 + self.look // 80, 12), stuck(self._jumps_taken)
             return [
                 Lesson(i, group, self.weights[i], self.examples.of(i, i in held), steps, self.seed)
                 for i in self.untrained
