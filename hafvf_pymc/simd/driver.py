@@ -78,9 +78,11 @@ def _keep_alive(typing: Any, array: Any) -> Any:
 
 
 def _forward_driver(block: Callable[..., bool], number: type) -> Callable[..., int]:
+    width = DRAFT_WIDTH if number is np.float32 else WIDTH
+
     def run(header: Any, first: Any, second: Any, third: Any, result: Any) -> int:
         steps, columns, rows_a, rows_b, rows_c, rows_out, work = numba.carray(header, _SETTINGS)
-        memory = np.empty((rows_a + rows_b + rows_c + rows_out + work + 1) * DRAFT_WIDTH, number)
+        memory = np.empty((rows_a + rows_b + rows_c + rows_out + work + 1) * width, number)
         a = aligned_cells(memory)
         b = after(a, rows_a)
         c = after(b, rows_b)
