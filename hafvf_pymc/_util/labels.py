@@ -77,6 +77,12 @@ def joined(phrases: Iterable[str]) -> str:
     return _cut_short(list(dict.fromkeys(phrases)), 8)
 
 
+def subjects_joined(phrases: Iterable[str]) -> str:
+    """As `joined`, after the word "subject" or "subjects"."""
+    each = list(phrases)
+    return f"subject{'s' * (len(set(each)) > 1)} {joined(each)}"
+
+
 def _cut_short(items: list[str], most: int) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest

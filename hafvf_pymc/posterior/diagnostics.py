@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hafvf_pymc._util.labels import joined
+from hafvf_pymc._util.labels import joined, subjects_joined
 from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.model.spec import ModelSpec
 from hafvf_pymc.posterior import model_checks, sensitivity
@@ -114,7 +114,9 @@ def _judge_sampling(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
     if fit.approximate:
         headline = f"this is an approximation ({fit.run['method']}), for a first look"
         return [Finding(True, headline, "Report only a fit by NUTS, the default method.")], {}
-    group, subjects, draws = _levels(fit.model, fit.posterior, "r_hat", "ess_bulk")
+    labels, draws = reported_draws(fit.model, fit.posterior)
+    group = _of_group(fit.model, labels, draws)
+    subjects = _of_subjects(labels, draws, "r_hat", "ess_bulk")
     statistics = fit.idata["sample_stats"]
     saturated = next(
         statistics[k] for k in ("maxdepth_reached", "reached_max_treedepth") if k in statistics
@@ -142,23 +144,24 @@ def _judge_sampling(fit: Posterior) -> tuple[list[Finding], dict[str, float]]:
 
 def converged(model: ModelSpec, posterior: xr.Dataset) -> bool:
     """Whether R-hat and ESS give no reason to draw more."""
-    group, subjects, draws = _levels(model, posterior, "r_hat")
-    findings = [*_group_findings(group, draws.shape[1]), *_subject_findings(subjects)]
-    return draws.shape[1] < 2 or not any(each.serious for each in findings)
-
-
-def _levels(
-    model: ModelSpec, posterior: xr.Dataset, *of_subjects: str
-) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
-    """All measures at the group's level, these at the subjects', and the draws that they index."""
     labels, draws = reported_draws(model, posterior)
+    return draws.shape[1] < 2 or not (
+        any(it.serious for it in _group_findings(_of_group(model, labels, draws), draws.shape[1]))
+        or any(it.serious for it in _subject_findings(_of_subjects(labels, draws, "r_hat")))
+    )
+
+
+def _of_group(model: ModelSpec, labels: pd.DataFrame, draws: np.ndarray) -> pd.DataFrame:
     own = labels["subject"].notna()
     # With no group level, the subjects' values are what gets reported, and meet its standard.
     alone = own.all() or len(model.trials.subjects) == 1
     top = ~own | alone
-    group = labels[top].join(convergence(draws[top]).set_axis(labels.index[top]))
-    found = convergence(draws[own], *of_subjects)
-    return group, labels[own].join(found.set_axis(labels.index[own])), draws
+    return labels[top].join(convergence(draws[top]).set_axis(labels.index[top]))
+
+
+def _of_subjects(labels: pd.DataFrame, draws: np.ndarray, *measures: str) -> pd.DataFrame:
+    own = labels["subject"].notna()
+    return labels[own].join(convergence(draws[own], *measures).set_axis(labels.index[own]))
 
 
 def _run_findings(fit: Posterior, figures: dict[str, float]) -> Iterator[Finding]:
@@ -230,10 +233,10 @@ def _subject_findings(subjects: pd.DataFrame, remedy: str = "") -> Iterator[Find
     bad = subjects[subjects["r_hat"] > SUBJECT_RHAT].sort_values("r_hat", ascending=False)
     if len(bad):
         places = bad.groupby("subject", sort=False)["parameter"].agg(", ".join)
-        names = joined(f"{subject} ({parameters})" for subject, parameters in places.items())
+        names = subjects_joined(f"{who} ({parameters})" for who, parameters in places.items())
         yield Finding(
             bool(len(bad) > SUBJECT_SHARE * len(subjects) or np.max(bad["r_hat"]) > 1.2),
-            f"the chains disagree on subject {names}, with R-hat up to {bad['r_hat'].max():.2f}",
+            f"the chains disagree on {names}, with R-hat up to {bad['r_hat'].max():.2f}",
             f"Do not interpret these values yet, and keep the subjects in. {remedy}",
             tuple(places.index),
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from hafvf_pymc._util.labels import joined
+from hafvf_pymc._util.labels import joined, subjects_joined
 from hafvf_pymc.core.findings import Finding
 from hafvf_pymc.learners.base import Learner, Replay
 from hafvf_pymc.model.graph import draw_prior
@@ -63,10 +63,10 @@ def two_modes(fit: Posterior, subjects: pd.DataFrame, draws: np.ndarray) -> Iter
         if modes := _described_modes(fit, name, draws[index]):
             found.setdefault(subject, []).append(modes)
     if found:
-        names = joined(f"{subject} ({'; '.join(each)})" for subject, each in found.items())
+        names = subjects_joined(f"{who} ({'; '.join(each)})" for who, each in found.items())
         yield Finding(
             False,
-            f"the posterior has two modes for subject {names}",
+            f"the posterior has two modes for {names}",
             "Two accounts fit these choices, and the mean may lie between them. Look at the draws, "
             "and report both.",
             tuple(found),
@@ -110,8 +110,9 @@ def at_bounds(fit: Posterior) -> Iterator[Finding]:
         values = fit.posterior[name].transpose(..., "chain", "draw").to_numpy()
         draws = np.atleast_2d(values.reshape(*values.shape[:-2], -1))
         standard = fit.model.units.to_standard(np.median(draws, axis=-1), parameter.unit)
-        close = _near_bounds(parameter, standard, domains[name])
-        for bound, near in zip(parameter.bounds, close, strict=True):
+        imposed = [domains[name][0] < each < domains[name][1] for each in parameter.bounds]
+        close = _near_bounds(parameter, standard, imposed)
+        for bound, near, is_imposed in zip(parameter.bounds, close, imposed, strict=True):
             for place in map(tuple, np.argwhere(near)):  # a second mode makes it no limit
                 near[place] = not _in_upper_mode(_on_link_scale(fit, parameter, draws[place])).any()
             if not near.any() or (name == "lapse" and bound == 0):  # few lapses are no concern
@@ -120,8 +121,8 @@ def at_bounds(fit: Posterior) -> Iterator[Finding]:
             near = near.reshape(len(near), -1).any(axis=1)  # in any session
             subjects = tuple(np.array(fit.model.trials.subjects)[near].tolist()) if own else ()
             where = f"its bound of {fit.model.units.to_user(bound, parameter.unit):.3g}"
-            where += f" for subject {joined(subjects)}" if own else ""
-            if domains[name][0] < bound < domains[name][1]:
+            where += f" for {subjects_joined(subjects)}" if own else ""
+            if is_imposed:
                 headline = f"{name} sits at {where}"
                 advice = "Read the estimate as a limit, not as a measurement."
             else:
@@ -130,9 +131,7 @@ def at_bounds(fit: Posterior) -> Iterator[Finding]:
             yield Finding(False, headline, advice, subjects)
 
 
-def _near_bounds(
-    parameter: Settled, values: np.ndarray, domain: tuple[float, float]
-) -> list[np.ndarray]:
+def _near_bounds(parameter: Settled, values: np.ndarray, imposed: list[bool]) -> list[np.ndarray]:
     """Close, next to the range between the bounds or to the way from the prior's median.
 
     The prior holds an estimate some way off a bound that the data press on. So the margin is wider
@@ -142,8 +141,7 @@ def _near_bounds(
     bounds = scale(parameter.bounds)
     gaps = abs(bounds - scale(parameter.median))
     span = gaps.sum() if np.isfinite(gaps).all() else 2 * gaps.min()
-    edges = [_IMPOSED_EDGE if domain[0] < each < domain[1] else _EDGE for each in parameter.bounds]
-    margins = np.minimum(np.multiply(edges, span), _WIDEST_EDGE * gaps)
+    margins = np.minimum(np.where(imposed, _IMPOSED_EDGE, _EDGE) * span, _WIDEST_EDGE * gaps)
     return [
         (abs(scale(values) - bound) < margin) & np.isfinite(bound)
         for bound, margin in zip(bounds, margins, strict=True)
