@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 FIT, CHECKPOINT, _LOCK = "fit.nc", "checkpoint.npz", ".lock"
 EVENTS = "events"
-_LEGEND = "Intervals are 90%. Any rows with _sd or _effect are on the link scale."
+_LEGEND = (
+    "Intervals are 90%. A row with _group is the group's median, in the data's units. "
+    "Any with _sd or _effect are on the link scale."
+)
 DERIVED = (
     "summary.csv",
     "subjects.csv",
@@ -170,7 +173,7 @@ def write_all(fit: "Fit", folder: Path, args: argparse.Namespace, *, show: bool 
     ]
     names, complete = (*DERIVED, EVENTS), True
     if show:
-        console.note("Writing the tables and the report ...")
+        console.note("The fit is saved. Writing the tables and the report ...")
     for name, step in zip(names, steps, strict=True):
         try:
             step(folder / name)

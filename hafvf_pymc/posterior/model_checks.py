@@ -170,12 +170,12 @@ def information(fit: Posterior) -> pd.DataFrame:
 def uninformed(fit: Posterior, information: pd.DataFrame) -> Iterator[Finding]:
     information = information.drop(list(group_modes(fit)))  # wide, but unlike the prior
     if len(vague := information[information["ratio"] > _UNINFORMED]):
-        names = joined(f"{name} ({ratio:.0%})" for name, ratio in vague["ratio"].items())
+        names = joined(f"{name} (sd ×{ratio:.2f})" for name, ratio in vague["ratio"].items())
         yield Finding(
             False,
-            f"the data say little about {names}: the posterior's sd is that much of the prior's",
-            "Such an estimate mostly repeats the prior, so do not interpret it. Fixing one can "
-            "make the others look surer than they are.",
+            f"the data say little about {names}: the posterior is about as wide as the prior",
+            "Such an estimate mostly repeats the prior, so do not interpret it. Holding one at a "
+            "fixed value can make the others look surer than they are.",
         )
 
 

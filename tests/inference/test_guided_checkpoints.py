@@ -122,5 +122,5 @@ def test_progress_names_each_stage_and_the_time_left(model, monkeypatch, capsys)
     monkeypatch.setattr("hafvf_pymc._util.progress._LOG_SECONDS", 0)
     model.fit(**SHORT | {"progressbar": True})
     shown = capsys.readouterr().err
-    assert "for its peaks" in shown and "Searching again: stage 1 of" in shown
+    assert "for its peaks" in shown and "again for subjects' peaks: stage 1 of" in shown
     assert re.search(r"Sampling: \d+ iterations a chain, R-hat .*, perhaps \d+ s left", shown)

@@ -25,7 +25,8 @@ class Status(Progress):
         if sampler.phase == "climbing":
             heat = min(each.heat for each in sampler.peaks)
             search = "harder" if sampler.peaks[0].only else "again"
-            return self.update("Climbing", f"Searching {search}: stage {heat + 1} of {len(HEATS)}")
+            line = f"Searching {search} for subjects' peaks: stage {heat + 1} of {len(HEATS)}"
+            return self.update("Climbing", line)
         if sampler.phase == "ascending":
             count = sum(each.height is None for each in sampler.summits)
             return self.update("Climbing", f"Searching for the group's peaks: {count} starts left")

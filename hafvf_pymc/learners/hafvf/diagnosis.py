@@ -31,7 +31,10 @@ def distance_from_fixed_point(
 
 
 def sweeps_finding(gap: dict[str, float]) -> Iterator[Finding]:
-    advice = "The fit describes the filter with this number of sweeps; say so when you report it."
+    advice = (
+        "A sweep is one revision of beliefs within a trial. The fit describes the filter with a "
+        "fixed number of them; say so when you report it."
+    )
     if math.isnan(largest := gap["sweeps_value_gap_max"]):
         yield Finding(False, "the sweeps have no fixed point at the posterior mean", advice)
         return
