@@ -41,8 +41,9 @@ def analysis_model(name: str, data: Path, subjects: slice = slice(None), **chang
 
 
 def fit_or_load(
-    model: hv.Model, name: str, options: argparse.Namespace, seed: int
+    model: hv.Model, name: str, options: argparse.Namespace, seed: int, unfinished: bool = False
 ) -> hv.Fit | None:
+    """With `unfinished`, Ctrl-C gives the draws so far, which are kept only as a checkpoint."""
     path = options.results / (f"{name}.nc" if seed == 1 else f"{name}_seed{seed}.nc")
     checkpoint = path.with_suffix(".npz")
     if path.exists():
@@ -56,6 +57,8 @@ def fit_or_load(
     settings = {key: value for key in _SAMPLING if (value := getattr(options, key)) is not None}
     with warnings.catch_warnings(action="ignore", category=hv.FitWarning):  # the tables say it
         fit = model.fit(**settings, random_seed=seed, checkpoint=checkpoint)
+    if fit.run["interrupted"] and unfinished:
+        return fit
     if fit.run["interrupted"]:
         sys.exit("Interrupted. Run it again to resume with this fit.")
     fit.save(path)

@@ -1,6 +1,7 @@
 """Fit the restless bandit with six sweeps and with the paper's fixed point, and compare the two.
 
-It shares the first fit with convergence.py.
+It shares the first fit with convergence.py. The second can take hours, as its chains may pass
+slowly between two modes. Ctrl-C ends it, and the tables are then of the draws so far.
 """
 
 import pandas as pd
@@ -10,6 +11,7 @@ from compare_real import ranking
 import hafvf_pymc as hv
 
 SWEEPS = {"restless": 6, "restless_converged_filter": None}
+SECOND_MODE = {"kappa0_group": 0.01, "phi0_weight_group": 4.5}  # it lies below both
 
 
 def estimates(six: hv.Fit, converged: hv.Fit) -> pd.DataFrame:
@@ -18,6 +20,19 @@ def estimates(six: hv.Fit, converged: hv.Fit) -> pd.DataFrame:
     columns = {"6 sweeps": one.apply(interval, axis=1), "`None`": other.apply(interval, axis=1)}
     gap = (other["median"] - one["median"]) / one["sd"]
     return pd.DataFrame(columns | {"difference in sds": gap.map("{:+.1f}".format)})
+
+
+def modes(fit: hv.Fit) -> pd.DataFrame:
+    names = [name for name in fit.summary().index if name.endswith("_group")]
+    draws = fit.samples()[names].to_pandas()[names]
+    is_second = (draws[list(SECOND_MODE)] < pd.Series(SECOND_MODE)).all(axis=1)
+    levels, interval = [0.5, 0.05, 0.95], "{:.3g} ({:.3g} to {:.3g})".format
+    return pd.DataFrame(
+        {
+            f"{len(mode) / len(draws):.0%}": mode.quantile(levels).apply(lambda it: interval(*it))
+            for _, mode in draws.groupby(is_second)
+        }
+    )
 
 
 def subjects(six: hv.Fit, converged: hv.Fit) -> pd.DataFrame:
@@ -37,10 +52,12 @@ def main() -> None:
     for name, sweeps in SWEEPS.items():
         learner = hv.HAFVF(sweeps=sweeps).to_dict()
         model = real_fits.analysis_model("speekenbrink", options.data, learner=learner)
-        fits[f"sweeps={sweeps}"] = real_fits.fit_or_load(model, name, options, options.seed)
+        fit = real_fits.fit_or_load(model, name, options, options.seed, unfinished=sweeps is None)
+        fits[f"sweeps={sweeps}"] = fit
     if None in fits.values():
         raise SystemExit(f"One of the two fits is not yet in {options.results}.")
     print(real_fits.markdown(estimates(*fits.values()), "parameter"))
+    print(real_fits.markdown(modes(fits["sweeps=None"]), "parameter"))
     print(real_fits.markdown(subjects(*fits.values()), "subjects' medians of"))
     print(real_fits.markdown(ranking(fits)))
     rows = {name: real_fits.diagnostics(fit) for name, fit in fits.items()}
