@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+_ROUNDING = 1e-9
+
 
 def fit_normal(points: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Regress slopes (subject, draw, own column) on points (subject, draw, column).
@@ -17,8 +19,10 @@ def fit_normal(points: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.n
     project = np.linalg.pinv(others, rcond=1e-10)
     x, y = (each - others @ (project @ each) for each in (values, slopes))
 
-    scale = x.std(axis=1, keepdims=True) + 1e-12
-    x, y = x / scale, y * scale
+    spread = x.std(axis=1, keepdims=True)
+    moved = spread > _ROUNDING  # or else its noise would pass for a vast curvature
+    scale = np.where(moved, spread + 1e-12, 1.0)
+    x, y = moved * x / scale, y * scale
     # Least squares over symmetric matrices is a Lyapunov equation.
     variances, axes = np.linalg.eigh(x.mT @ x)
     cross = axes.mT @ (x.mT @ y + y.mT @ x) @ axes
