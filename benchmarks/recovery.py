@@ -13,7 +13,7 @@ from hafvf_pymc.recovery.scores import score
 BRIEF = {"chains": 2, "tune": 150, "draws": 250}
 SHORT = {"chains": 2, "tune": 100, "draws": 150}
 UNTIL_CONVERGED = {"chains": 4, "tune": 200, "draws": None}  # as a fit's own defaults
-STUDIES_IN_FULL, STUDIES_REDUCED, STUDIES_CONVERGED = 20, 10, 60
+STUDIES_IN_FULL, STUDIES_REDUCED, STUDIES_CONVERGED = 20, 10, 100
 FIXED = {"alpha0": 3, "beta0": 0.875}  # the priors' medians, for outcomes of 0 and 1
 SHARED = {"alpha0": 3, "beta0": "shared", "phi0_weight": "shared"}
 COLUMNS = ["correlation", "bias", "coverage", "coverage_se"]
