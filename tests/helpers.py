@@ -1,6 +1,9 @@
 """Shared by the tests."""
 
 import gc
+from collections import OrderedDict
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import numpy as np
 import pytensor
@@ -10,6 +13,10 @@ from pytensor.link.vm import VMLinker
 
 import hafvf_pymc as hv
 from hafvf_pymc._util.eager import EAGER
+from hafvf_pymc._util.threads import exclusive
+from hafvf_pymc.core.fingerprint import cached
+from hafvf_pymc.inference import compiler, density
+from hafvf_pymc.inference.guided import likelihood
 from hafvf_pymc.model.graph import draw_prior
 from hafvf_pymc.posterior.record import as_idata
 
@@ -53,6 +60,17 @@ def fit_without_sampling(model, settings):
     return groups, {"thin": 1, "trajectories": 1, "rough_subjects": [], "resumptions": 0}
 
 
-def uncompiled(inputs, outputs):
-    """Stands in for `density.jit`: the same graph, run by NumPy."""
-    return pytensor.function(inputs, outputs, mode=EAGER, on_unused_input="ignore")
+@contextmanager
+def without_numba():
+    """The samplers' graphs are run by NumPy. What is made so must not reach the caches of later
+    tests, which would share it between threads, or take it for compiled code."""
+
+    def jit(inputs, outputs):
+        return exclusive()(pytensor.function(inputs, outputs, mode=EAGER, on_unused_input="ignore"))
+
+    with (
+        patch.object(compiler, "jit", jit),
+        patch.multiple(density, jit=jit, _compiled=OrderedDict()),
+        patch.object(likelihood, "_compile", cached(likelihood._compile.__wrapped__)),
+    ):
+        yield

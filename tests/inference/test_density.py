@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from helpers import uncompiled
+from helpers import without_numba
 from loky import ProcessPoolExecutor
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -35,8 +35,7 @@ def mixed(study):
     priors = {"alpha0": "shared", "beta0": 0.4, "phi0_weight": "independent"}
     priors["kappa0"] = hv.Prior(distribution=gamma)
     effects = ["phi0_mode ~ group + half", "stickiness ~ age + trial", "lapse ~ group"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "jit", uncompiled)
+    with without_numba():
         return Density(hv.Model(trials, priors=priors, effects=effects))
 
 
@@ -72,10 +71,9 @@ def test_one_pool_of_threads_shares_out_the_subjects(study_trials, monkeypatch):
     assert pools.call_count == 1
 
 
-def test_a_learner_redefined_inside_two_stage_is_compiled_anew(monkeypatch):
+@without_numba()
+def test_a_learner_redefined_inside_two_stage_is_compiled_anew():
     """As when a notebook's cell is edited and run again: the name and the options stay."""
-    monkeypatch.setattr(module, "jit", uncompiled)
-    monkeypatch.setattr("hafvf_pymc.inference.compiler.jit", uncompiled)
     trials = hv.read_trials(TWO_STAGE, where={"trial": range(1, 9)}).select(2)
 
     def scores(sign):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytensor
 import pytest
-from helpers import uncompiled
+from helpers import without_numba
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -93,8 +93,8 @@ def test_a_first_look_is_near_the_posterior_and_says_what_it_is(real_fit, method
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
-def test_one_subject_by_either_sampler(study, sampler, monkeypatch):
-    monkeypatch.setattr("hafvf_pymc.inference.density.jit", uncompiled)
+@without_numba()
+def test_one_subject_by_either_sampler(study, sampler):
     trials = hv.read_trials(study.head(6), options=["A", "B"])
     priors = {"learning_rate": 0.4, "inverse_temperature": 3, "lapse": 0.02}
     model = hv.Model(trials, hv.RescorlaWagner(), priors=priors)

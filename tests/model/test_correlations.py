@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import uncompiled
+from helpers import without_numba
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -146,8 +146,8 @@ def test_the_default_sampler_sees_the_same_model(mixed):
         assert_allclose(again, draw[name].data[0])
 
 
-def test_each_session_is_a_part_of_the_likelihood_with_its_own_columns(mixed, monkeypatch):
-    monkeypatch.setattr("hafvf_pymc.inference.compiler.jit", uncompiled)
+@without_numba()
+def test_each_session_is_a_part_of_the_likelihood_with_its_own_columns(mixed):
     columns, rng = Columns(mixed), np.random.default_rng(0)
     group, likelihood = columns.group, Likelihood(mixed, columns)
     common, values = group.placed(rng.normal(group.means(group.centre), 0.3))
@@ -169,8 +169,8 @@ def test_each_session_is_a_part_of_the_likelihood_with_its_own_columns(mixed, mo
         assert_allclose(likelihood.of_subject(3, tried[:, 3], needed), expected)
 
 
-def test_nutpie_sees_the_same_model_through_an_exact_frame(mixed, monkeypatch):
-    monkeypatch.setattr(density, "jit", uncompiled)
+@without_numba()
+def test_nutpie_sees_the_same_model_through_an_exact_frame(mixed):
     found, rng = density.Density(mixed), np.random.default_rng(0)
     guess = Frame.first_guess(found)
     frame = guess.fitted(found, guess.place(rng.normal(0, 0.3, (45, found.size))))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fit_from_draws, uncompiled
+from helpers import fit_from_draws, without_numba
 from kernel.plain_filter import PlainFilter
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -11,7 +11,6 @@ from scipy.special import expit, logit
 from task_helpers import SHOWN, delta_rule, made_up, softmax_scores
 
 import hafvf_pymc as hv
-from hafvf_pymc._util.threads import exclusive
 from hafvf_pymc.inference import density
 from hafvf_pymc.inference.batches import batches
 from hafvf_pymc.inference.guided import likelihood
@@ -55,8 +54,8 @@ def test_a_learning_rate_by_block_against_a_loop(model):
     assert_allclose(learned["learning_rate"], np.mean(rates, axis=0)[learned.index])
 
 
-def test_shares_of_subjects_add_up_and_have_the_right_gradient(model, monkeypatch):
-    monkeypatch.setattr(density, "jit", lambda *graph: exclusive()(uncompiled(*graph)))
+@without_numba()
+def test_shares_of_subjects_add_up_and_have_the_right_gradient(model):
     whole, shared = density.Density(model), density.Density(model, threads=2)
     x, direction = np.random.default_rng(0).normal(0, 0.5, (2, whole.size))
     logp, gradient = whole(x)
@@ -65,9 +64,8 @@ def test_shares_of_subjects_add_up_and_have_the_right_gradient(model, monkeypatc
     assert_allclose(gradient @ direction, difference / 2e-6, rtol=1e-6)
 
 
+@without_numba()
 def test_tracks_of_unequal_length_are_scanned_apart_to_the_same_result(monkeypatch):
-    monkeypatch.setattr(density, "jit", uncompiled)
-    monkeypatch.setattr("hafvf_pymc.inference.compiler.jit", uncompiled)
     rng, lengths = np.random.default_rng(0), [3] * 10 + [40] + [4] * 10
     episode = np.repeat(np.arange(len(lengths)), lengths)
     table = {"subject": episode // 7, "run": episode, "x": rng.normal(size=len(episode))}
