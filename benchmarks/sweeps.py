@@ -11,13 +11,17 @@ from compare_real import ranking
 import hafvf_pymc as hv
 
 SWEEPS = {"restless": 6, "restless_converged_filter": None}
-SECOND_MODE = {"kappa0_group": 0.01, "phi0_weight_group": 4.5}  # it lies below both
+# It lies below both. Neither value alone has a valley there, so diagnose() cannot find it.
+SECOND_MODE = {"kappa0_group": 0.01, "phi0_weight_group": 4.5}
 
 
-def estimates(six: hv.Fit, converged: hv.Fit) -> pd.DataFrame:
-    one, other = six.summary(), converged.summary()
-    interval = "{0[median]:.3g} ({0[lower]:.3g} to {0[upper]:.3g})".format
-    columns = {"6 sweeps": one.apply(interval, axis=1), "`None`": other.apply(interval, axis=1)}
+def intervals(table: pd.DataFrame) -> pd.Series:
+    return table.apply("{0[median]:.3g} ({0[lower]:.3g} to {0[upper]:.3g})".format, axis=1)
+
+
+def estimates(six: hv.Fit, fixed_point: hv.Fit) -> pd.DataFrame:
+    one, other = six.summary(), fixed_point.summary()
+    columns = {"6 sweeps": intervals(one), "`None`": intervals(other)}
     gap = (other["median"] - one["median"]) / one["sd"]
     return pd.DataFrame(columns | {"difference in sds": gap.map("{:+.1f}".format)})
 
@@ -26,17 +30,17 @@ def modes(fit: hv.Fit) -> pd.DataFrame:
     names = [name for name in fit.summary().index if name.endswith("_group")]
     draws = fit.samples()[names].to_pandas()[names]
     is_second = (draws[list(SECOND_MODE)] < pd.Series(SECOND_MODE)).all(axis=1)
-    levels, interval = [0.5, 0.05, 0.95], "{:.3g} ({:.3g} to {:.3g})".format
+    levels = {0.5: "median", 0.05: "lower", 0.95: "upper"}
     return pd.DataFrame(
         {
-            f"{len(mode) / len(draws):.0%}": mode.quantile(levels).apply(lambda it: interval(*it))
-            for _, mode in draws.groupby(is_second)
+            f"{len(it) / len(draws):.1%}": intervals(it.quantile([*levels]).rename(levels).T)
+            for _, it in draws.groupby(is_second)
         }
     )
 
 
-def subjects(six: hv.Fit, converged: hv.Fit) -> pd.DataFrame:
-    one, other = (fit.summary("subject") for fit in (six, converged))
+def subjects(six: hv.Fit, fixed_point: hv.Fit) -> pd.DataFrame:
+    one, other = (fit.summary("subject") for fit in (six, fixed_point))
     medians = [table["median"].unstack("parameter") for table in (one, other)]
     gaps = ((other["median"] - one["median"]) / one["sd"]).abs().unstack("parameter")
     columns = {
@@ -57,7 +61,8 @@ def main() -> None:
     if None in fits.values():
         raise SystemExit(f"One of the two fits is not yet in {options.results}.")
     print(real_fits.markdown(estimates(*fits.values()), "parameter"))
-    print(real_fits.markdown(modes(fits["sweeps=None"]), "parameter"))
+    for name, fit in fits.items():
+        print(real_fits.markdown(modes(fit), f"modes of {name}"))
     print(real_fits.markdown(subjects(*fits.values()), "subjects' medians of"))
     print(real_fits.markdown(ranking(fits)))
     rows = {name: real_fits.diagnostics(fit) for name, fit in fits.items()}
