@@ -10,6 +10,8 @@ from pytensor.compile.mode import get_mode
 
 from hafvf_pymc._util.threads import exclusive
 
+BY_OPTION = ("offered", "previous_choice", "belief_index")  # the data shaped (observation, option)
+
 
 @contextmanager
 def compiling() -> Iterator[None]:
@@ -32,5 +34,4 @@ def static_shape(name: str, array: np.ndarray) -> tuple[int | None, ...]:
     """The numbers of fields and options. Checking them at run time is slow to compile."""
     if name == "feedback":
         return (None, *array.shape[1:3], None)
-    by_option = name in ("offered", "previous_choice", "belief_index")
-    return (None, array.shape[1]) if by_option else (None,) * array.ndim
+    return (None, array.shape[1]) if name in BY_OPTION else (None,) * array.ndim

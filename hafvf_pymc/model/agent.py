@@ -134,17 +134,26 @@ class Agent:
         `data` adds the arrays of `observation_data` to those of `course`. The response's
         parameters are vectors over observations.
         """
+        return self.response.law(self.situation(data, p), p)
+
+    def situation(self, data: Tensors, p: Tensors, *, options_first: bool = False) -> Situation:
+        """What the response is given. `options_first` changes only its layout in memory."""
         course, index = self.course(data, p), self._by_option(data["belief_index"])
         if self.steady:
             beliefs = self.learner.beliefs(course.states, course.p)
         else:
             beliefs = course.beliefs(after := self.response.after_outcome)
             index -= after * self.n_options * data["feedback"].shape[-1]
-        return self.respond({k: beliefs[k].ravel()[index] for k in self.response.reads}, data, p)
+        flat = {name: beliefs[name].ravel() for name in self.response.reads}
+        read = {k: v[index.T].T if options_first else v[index] for k, v in flat.items()}
+        return self._situated(read, data)
 
     def respond(self, beliefs: Tensors, data: Tensors, p: Tensors) -> tuple[Tensor, ...]:
         """The response's law, given beliefs shaped (observation, option)."""
-        situation = Situation(
+        return self.response.law(self._situated(beliefs, data), p)
+
+    def _situated(self, beliefs: Tensors, data: Tensors) -> Situation:
+        return Situation(
             beliefs=beliefs,
             offered=self._by_option(data["offered"]),
             previous_choice=self._by_option(data["previous_choice"]),
@@ -156,7 +165,6 @@ class Agent:
                 for i, name in enumerate(self.features)
             ),
         )
-        return self.response.law(situation, p)
 
     def _by_option(self, tensor: Tensor) -> Tensor:
         return pt.specify_shape(tensor, (None, self.n_options))

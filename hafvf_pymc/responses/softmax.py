@@ -9,8 +9,10 @@ from hafvf_pymc._util.arguments import check_choice
 from hafvf_pymc.core.parameters import Parameter
 from hafvf_pymc.errors import InputError
 from hafvf_pymc.learners.base import Tensor, Tensors
-from hafvf_pymc.responses.base import LAPSE, Situation, count_offered, pick
+from hafvf_pymc.responses.base import LAPSE, Response, Situation, count_offered, pick
+from hafvf_pymc.responses.softmax_kernel import SOFTMAX
 from hafvf_pymc.responses.utility import Utility, WithUtility
+from hafvf_pymc.simd.op import KernelOp
 
 INVERSE_TEMPERATURE = Parameter(
     "inverse_temperature",
@@ -79,12 +81,16 @@ class Softmax(WithUtility):
     def parameters(self) -> list[Parameter]:
         return [*self._weights, *[STICKINESS] * self.stickiness, *[BONUS] * self.bonus, LAPSE]
 
-    def law(self, situation: Situation, p: Tensors) -> tuple[Tensor, ...]:
+    def _logits(self, situation: Situation, p: Tensors) -> Tensor:
         logits = self._utility.of(situation, [p[each.name] for each in self._weights])[0]
         if self.stickiness:
             logits += p["stickiness"][:, None] * situation.previous_choice
         if self.bonus:
             logits += p["bonus"][:, None] * pt.sqrt(situation.beliefs["mean_variance"])
+        return logits
+
+    def law(self, situation: Situation, p: Tensors) -> tuple[Tensor, ...]:
+        logits = self._logits(situation, p)
         offered, lapse = situation.offered, p["lapse"][:, None]
         chances = pt.special.softmax(pt.where(offered, logits, -np.inf), axis=-1)
         return ((1 - lapse) * chances + lapse * offered / count_offered(offered)[:, None],)
@@ -97,3 +103,16 @@ class Softmax(WithUtility):
 
     def draw(self, rng: np.random.Generator, *law: np.ndarray) -> np.ndarray:
         return pick(rng, law[0])
+
+
+def logp_without_gradient(
+    response: Response, value: Tensor, situation: Situation, p: Tensors
+) -> Tensor:
+    """Any response's, and by a kernel for a softmax whose equations no subclass has changed."""
+    kind = type(response)
+    if not (isinstance(response, Softmax) and (kind.law, kind.logp) == (Softmax.law, Softmax.logp)):
+        return response.logp(value, *response.law(situation, p))
+    offered = situation.offered
+    logits = pt.broadcast_arrays(response._logits(situation, p), offered)[0]  # noqa: SLF001
+    kernel = KernelOp(SOFTMAX, (offered.type.shape[-1],), 1)
+    return kernel(logits.T, offered.T, pt.stack([value, p["lapse"]]))[0]

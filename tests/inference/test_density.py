@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import without_numba
 from loky import ProcessPoolExecutor
@@ -94,6 +95,25 @@ def test_a_learner_redefined_inside_two_stage_is_compiled_anew():
         )
 
     assert (abs(scores(1) - scores(-1)) > 0.01).all()
+
+
+@without_numba()
+def test_a_long_episode_without_any_response_adds_nothing():
+    """Its length gets it a scan of its own, with nothing to score."""
+    choices = [*"AB" * 40, *[None] * 60]
+    block = np.minimum(np.arange(140) // 2, 40)
+    table = pd.DataFrame({"subject": "s", "block": block, "choice": choices, "outcome": 1.0})
+    table.loc[::3, "outcome"], table.loc[80:, "outcome"] = 0.0, np.nan
+
+    def score(rows):
+        model = hv.Model(hv.read_trials(rows, reset="block"), hv.RescorlaWagner())
+        columns = Columns(model)
+        return Likelihood(model, columns)(columns.group.means(columns.group.centre))
+
+    with pytest.warns(hv.DataWarning):
+        whole = score(table)
+    assert np.isfinite(whole).all()
+    assert_allclose(whole, score(table[:80]))
 
 
 def test_draws_are_those_of_the_public_model(mixed):

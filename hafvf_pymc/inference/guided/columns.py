@@ -98,18 +98,25 @@ class Columns:
             fixed = np.full(len(owner), float(parameter.median))
             return lambda _: fixed
         own = self._own[tier.name]
-        value, shift = np.array(own.value), np.array(own.shift)
         # Many observations share an owner and their covariates, and so one value.
         within = np.empty((len(owner), 0)) if tier.within is None else tier.within[keep]
         kinds, kind = np.unique(np.column_stack([owner, within]), axis=0, return_inverse=True)
         owner, covariates = kinds[:, 0].astype(int), kinds[:, 1:].T
 
+        def cells(columns: list[int]) -> np.ndarray:
+            """Where each owner's entry of these columns is, among the flattened values."""
+            row, place = np.divmod(owner, len(columns))
+            return row * self.group.n_columns + np.asarray(columns)[place]
+
+        value, shift = cells(own.value), cells(own.shift) if own.shift else None
+        slopes = list(zip(map(cells, own.slopes), covariates, strict=True))
+
         def read(values: np.ndarray) -> np.ndarray:
-            link = values.take(value, axis=1).take(owner)
-            if own.shift:
-                link += values.take(shift, axis=1).take(owner)
-            for columns, covariate in zip(own.slopes, covariates, strict=True):
-                link += covariate * values.take(columns, axis=1).take(owner)
+            link = values.take(value)
+            if shift is not None:
+                link += values.take(shift)
+            for slope, covariate in slopes:
+                link += covariate * values.take(slope)
             return parameter.from_link(link).take(kind)
 
         return read

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from hafvf_pymc.inference.guided.subjects import Subset
 from hafvf_pymc.model.agent import Agent
 from hafvf_pymc.model.graph import copy_of, entries_of, model_data
 from hafvf_pymc.model.spec import ModelSpec
+from hafvf_pymc.responses.softmax import logp_without_gradient
 from hafvf_pymc.simd.lanes import WIDTH
 from hafvf_pymc.simd.op import draft_switch
 
@@ -34,6 +35,16 @@ class _Batch:
     readers: list[Reader]  # of each parameter
     tracks: np.ndarray
     cells: np.ndarray  # of each observation, in the flattened result
+
+    @cached_property
+    def _runs(self) -> tuple[np.ndarray, np.ndarray]:
+        starts = np.flatnonzero(np.diff(self.cells, prepend=-1))
+        return starts, self.cells[starts]
+
+    def totals(self, logp: np.ndarray, size: int) -> np.ndarray:
+        """Of each cell. Adding up its runs of observations first is several times faster."""
+        starts, cells = self._runs
+        return np.bincount(cells, np.add.reduceat(logp, starts), size)
 
 
 class Likelihood:
@@ -50,7 +61,7 @@ class Likelihood:
         self._n_tracks = np.bincount(model.trials.subject[model.trials.track_starts])
         self._is_draft, self.draft = np.array(False), self
         data = self._batches(())[0].data
-        kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
+        kinds = tuple((k, str(v.dtype), _static_shape(k, v)) for k, v in data.items())
         with compiler.compiling():
             self._function, has_draft = _compile(model.agent, kinds)
             self(columns.group.means(columns.group.centre))  # Numba compiles on the first call
@@ -62,9 +73,12 @@ class Likelihood:
         with np.errstate(all="ignore"):
             parts = self._map(partial(self._evaluate, values), self._batches(only))
             total = sum(parts, np.zeros(math.prod(self._shape))).reshape(self._shape)
-            total += np.reshape(self._columns.excess_prior(values), (-1, 1)) / self._shape[1]
-        found, wanted = np.full(self._shape, np.nan), list(only) or slice(None)
-        found[wanted] = np.where(total < np.inf, total, -np.inf)[wanted]
+            total.T[:] += self._columns.excess_prior(values) / self._shape[1]
+        total = np.where(total < np.inf, total, -np.inf)
+        if not only:
+            return total
+        found = np.full(self._shape, np.nan)
+        found[list(only)] = total[list(only)]
         return found
 
     def of_subject(
@@ -84,7 +98,7 @@ class Likelihood:
         try:
             with np.errstate(all="ignore"):
                 for batch in self._copies(subject, len(candidates)):
-                    total += np.bincount(batch.cells, self._logp(candidates, batch), len(total))
+                    total += batch.totals(self._logp(candidates, batch), len(total))
                 total += self._columns.excess_prior(candidates)
         except InputError:
             alone = (np.tile(each, (self._shape[0], 1)) for each in candidates)
@@ -105,6 +119,8 @@ class Likelihood:
         model, tiers, count = self._model, self._model.hierarchy, copies or 1
         of_tiers = tiers.data()
         data = {k: v for k, v in model_data(model, tracks, count).items() if k not in of_tiers}
+        # With the options first, the inner loops run over observations, and are vectorised.
+        data |= {name: np.ascontiguousarray(data[name].T) for name in compiler.BY_OPTION}
         learned, scored = entries_of(model, tracks, count)
         readers = []
         for name, tier in tiers.items():
@@ -116,6 +132,8 @@ class Likelihood:
         return _Batch(data, readers, tracks, copy_of(scored, count) if copies else cells)
 
     def _logp(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
+        if not len(batch.cells):  # a kernel would refuse, as if the learner had given up
+            return np.zeros(0)
         with np.errstate(all="ignore"):
             p = [read(values) for read in batch.readers]
         logp = self._function(self._is_draft, *batch.data.values(), *p)[0]
@@ -133,7 +151,11 @@ class Likelihood:
                 return np.bincount(cell, [-np.inf], math.prod(self._shape))
             halves = np.array_split(batch.tracks, 2)
             return np.add(*(self._evaluate(values, self._batch(half)) for half in halves))
-        return np.bincount(batch.cells, logp, math.prod(self._shape))
+        return batch.totals(logp, math.prod(self._shape))
+
+
+def _static_shape(name: str, array: np.ndarray) -> tuple[int | None, ...]:
+    return (len(array), None) if name in compiler.BY_OPTION else compiler.static_shape(name, array)
 
 
 @cached
@@ -143,8 +165,11 @@ def _compile(
     """One function serves all studies, priors and effects with this learner and response.
 
     Also returns whether it has a draft."""
-    data = {name: pt.tensor(name, dtype=dtype, shape=shape) for name, dtype, shape in kinds}
+    inputs = {name: pt.tensor(name, dtype=dtype, shape=shape) for name, dtype, shape in kinds}
+    data = inputs | {name: inputs[name].T for name in compiler.BY_OPTION}
     p = {each.name: pt.dvector(each.name) for each in agent.parameters}
     with draft_switch() as switch:
-        logp = agent.response.logp(data["observed"], *agent.law(data, p))
-    return compiler.jit([switch, *data.values(), *p.values()], [logp]), switch in ancestors([logp])
+        situation = agent.situation(data, p, options_first=True)
+        logp = logp_without_gradient(agent.response, data["observed"], situation, p)
+    function = compiler.jit([switch, *inputs.values(), *p.values()], [logp])
+    return function, switch in ancestors([logp])
