@@ -21,7 +21,7 @@ def fit_normal(points: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.n
 
     spread = x.std(axis=1, keepdims=True)
     moved = spread > _ROUNDING  # or else its noise would pass for a vast curvature
-    scale = np.where(moved, spread + 1e-12, 1.0)
+    scale = np.where(moved, spread, 1.0)
     x, y = moved * x / scale, y * scale
     # Least squares over symmetric matrices is a Lyapunov equation.
     variances, axes = np.linalg.eigh(x.mT @ x)
