@@ -54,6 +54,16 @@ def test_a_cliff_and_two_unequal_modes_against_quadrature():
     assert_as_by_quadrature(found, cliff_and_modes, centres)
 
 
+def test_a_smooth_study_with_skewed_likelihoods_against_quadrature():
+    def skewed(x, centre):
+        return 2 * (x - centre) - 2 * np.exp(x - centre)
+
+    centres = np.linspace(-1, 1, 6)
+    sampler = sample(hierarchy(6), lambda v: skewed(v[:, 0], centres), draws=1000)
+    assert sampler.moves.smooth
+    assert_as_by_quadrature(sampler.history(), skewed, centres)
+
+
 def test_a_surrogate_that_strands_the_chains_is_mended_within_the_round(monkeypatch):
     start_round = Sampler._start_round
 
@@ -121,7 +131,8 @@ def test_a_small_smooth_study_scouts_its_tails_in_tuning_and_needs_no_shifts(mon
     scouts, centres = Mock(wraps=tail_scouts), np.linspace(-1, 1, 8)
     monkeypatch.setattr("hafvf_pymc.inference.guided.chain.tail_scouts", scouts)
     sampler = sample(hierarchy(8), lambda v: normal(v[:, 0], centres, 0.5), draws=20, tune=100)
-    assert scouts.call_count == 4 * 100
+    assert sampler.moves.smooth  # which spares it the scouts of its last round
+    assert scouts.call_count == 4 * 50
     assert sampler.moves.shifts is None
 
 

@@ -22,6 +22,7 @@ _PROPOSALS = ((100, 1.0), (40, 0.5), (1, 0.0), (80, 0.75), (10, 0.25))
 _MEMORY = 50  # iterations, over which the share of jumps taken is averaged
 _CLOSE_DRAFT, _USELESS_DRAFT = 0.03, 1.5  # errors, in nats
 _STEPS_BETWEEN = 40  # of each subject on its surrogate: between trajectories, or from a hub
+_SMOOTH_STEPS = 10  # at most, there and in a jump, where NUTS itself moves the subjects well
 
 DRAW_STATISTICS = (*STATISTICS, "step_size", "accepted", "pinned", "subjects_accepted")
 
@@ -171,6 +172,8 @@ class Chain:
         plans = plan_steps(_STEPS_BETWEEN * (moves.particles // 2), rng)
 
         def walk(common: np.ndarray, values: np.ndarray, plans: np.ndarray) -> np.ndarray:
+            if not len(plans):
+                return values
             walked = propose_subjects(moves.packed, common, values, plans, 1.0, rng)[0]
             return np.where(pinned[:, None], values, walked)
 
@@ -187,7 +190,8 @@ class Chain:
         common, hub = self.common, walk(self.common, self.values, plans)
         present = np.column_stack([self.values, self.log_likelihood, self.shortfall])
         kept = np.array([present, *(particle(common, hub) for _ in range(moves.particles - 1))])
-        steps, scales = _STEPS_BETWEEN * min(moves.particles, 2), moves.scales(pinned)
+        steps = _SMOOTH_STEPS if moves.smooth else _STEPS_BETWEEN * min(moves.particles, 2)
+        scales = moves.scales(pinned)
         # A sequence that reads the same backwards is reversible too.
         for repeat in range(moves.repeats):
             hub = walk(common, hub, plan_steps(steps, rng)) if repeat else hub
@@ -213,6 +217,7 @@ class Chain:
         """Each subject is accepted or refused alone. Then the group follows. Returns who moved."""
         assert self.shortfall is not None
         steps, power = _PROPOSALS[turn % len(_PROPOSALS)]
+        steps = min(steps, _SMOOTH_STEPS) if moves.smooth else steps
         packed, rng = moves.packed, self.rng
         values, ratio, surrogate = propose_subjects(
             packed, self.common, self.values, plan_steps(steps, rng), power, rng

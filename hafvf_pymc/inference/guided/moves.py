@@ -47,6 +47,7 @@ class Moves:
     walks: list[Walk] = field(default_factory=list)
     scouting: np.ndarray | None = None  # (subject, tied column): sds of examples around a chain
     lenient: bool = False  # follow NUTS even if it is refused, which is inexact and only for tuning
+    smooth: bool = False  # the surrogates were close from the start, so NUTS needs little help
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of the packed arrays would lose their alignment."""
@@ -82,9 +83,15 @@ class Moves:
     ) -> np.ndarray:
         return propose_subjects(self.packed, common, values, np.empty((0, 3)), 1.0, rng)[2]
 
+    @cached_property
+    def _free_stretch(self) -> np.ndarray:
+        return _stretch(self.curvature)
+
     def scales(self, pinned: np.ndarray) -> Scales:
-        curvature = self.curvature + self.pinned_curvature[pinned & (self.mobilities > 0)].sum(0)
-        return self.mobilities * ~pinned, np.linalg.inv(np.linalg.cholesky(curvature).T)
+        if not pinned.any():
+            return self.mobilities, self._free_stretch
+        added = self.pinned_curvature[pinned & (self.mobilities > 0)].sum(axis=0)
+        return self.mobilities * ~pinned, _stretch(self.curvature + added)
 
     def trajectory(
         self, common: np.ndarray, values: np.ndarray, scales: Scales, rng: np.random.Generator
@@ -106,6 +113,10 @@ class Moves:
             for it in (place, far)
         )
         return far if there - here > -rng.exponential() else place
+
+
+def _stretch(curvature: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(np.linalg.cholesky(curvature).T)
 
 
 def log_chance_to_move(excess: np.ndarray) -> np.ndarray:

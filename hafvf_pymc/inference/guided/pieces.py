@@ -47,6 +47,7 @@ class Lesson:
     group: Group
     weights: np.ndarray | None  # (part, weight)
     examples: tuple[np.ndarray, np.ndarray, np.ndarray]
+    error: float  # the sd that the sum of all subjects' errors should come down to
     steps: int
     seed: int
 
@@ -60,7 +61,7 @@ class Lesson:
                 points.take(columns, axis=1),
                 found[:, part],
                 usual[part],
-                goal=0.5 / math.sqrt(max(self.group.n_subjects, 10) * len(parts)),
+                goal=self.error / math.sqrt(max(self.group.n_subjects, 10) * len(parts)),
                 rng=rng,
                 steps=self.steps,
             )

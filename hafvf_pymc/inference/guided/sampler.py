@@ -46,6 +46,9 @@ _EXAMPLES_PER_WEIGHT = 16
 _MOST_LEAPFROGS = 400  # in one proposal, unless one trajectory takes more or it has particles
 _PARTICLE_COST, _WALK_COST = 600, 60  # in leapfrogs; the walks are those between trajectories
 _CHEAP_LEAPFROGS, _OFTEN_ACCEPTED = 50, 0.6  # so many cost little beside the rest of an iteration
+_ERROR = 0.5  # nats: the sd of the surrogates' summed error, at which they stop learning
+# A likelihood that is learned so soon has little hidden detail, and closer surrogates come cheap.
+_ROUNDS_TO_BE_SMOOTH, _SMOOTH_ERROR, _SMOOTH_LEAPFROGS = 2, 0.2, 110
 _BEST_VARIANCE, _MOST_PARTICLES, _SUBJECTS_PER_PARTICLE = 2.0, 3, 128
 _STRETCH = 200  # iterations between two harvests of examples
 _LATEST = 50  # iterations, by which a chain is found stranded; a stretch, if any subject is rough
@@ -97,6 +100,7 @@ class Sampler:
     r_hat: float = math.nan
     repeats: int = 1
     particles: int = 1
+    smooth: bool = False
     speeds: np.ndarray | None = None  # effective draws an iteration, without shifts
     seconds: float = 0.0
     cpu_seconds: float = 0.0
@@ -170,8 +174,9 @@ class Sampler:
         if self.phase in ("learning", "mending"):
             assert self.examples is not None
             steps, held = min(5 + self.look // 80, 12), stuck(self._jumps_taken)
+            how = (_SMOOTH_ERROR if self.smooth else _ERROR, steps, self.seed)
             return [
-                Lesson(i, group, self.weights[i], self.examples.of(i, i in held), steps, self.seed)
+                Lesson(i, group, self.weights[i], self.examples.of(i, i in held), *how)
                 for i in self.untrained
             ]
         bare = [replace(chain, draws=[], tried=[]) for chain in self.chains]
@@ -356,6 +361,7 @@ class Sampler:
             tilted=self._has_many and self.round > 1,
         )
         self.moves.repeats, self.moves.leaps = self.repeats, self.leaps
+        self.moves.smooth = self.smooth and not self.moves.rough
         if old:
             self.moves.shifts, self.moves.walks = old.shifts, old.walks
         for chain in self.chains:
@@ -384,7 +390,8 @@ class Sampler:
         self.starts.append(len(self.chains[0].draws))
         self._drop_draws(self.starts[-_MOST_ROUNDS_KEPT if self._carries_over else -1 :][0])
         if self.round < len(_FIRST_ROUNDS):
-            moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
+            if not (moves.smooth and self.round >= _ROUND_OF_CLIMBS):
+                moves.scouting = 0.5 * self.landmarks[..., target.group.n_own :].std(axis=0)
             self.look = math.ceil(_FIRST_ROUNDS[self.round] * self.tune)
         elif self.final and self.draws is not None:
             self.look = self.draws * self.thin
@@ -442,7 +449,10 @@ class Sampler:
     def _tune_again(self, history: Draw) -> None:
         means = dict(zip(DRAW_STATISTICS, history.statistics.mean(axis=(0, 1)), strict=True))
         assert self.moves is not None
-        if means["accepted"] > _OFTEN_ACCEPTED and self.particles == 1:
+        easy = bool(means["accepted"] > _OFTEN_ACCEPTED and self.particles == 1)
+        early = self.round < _ROUNDS_TO_BE_SMOOTH and not self.moves.lenient
+        self.smooth = easy and (self.smooth or early)
+        if easy:
             self.speeds = None  # NUTS gets along the ridges, and more cheaply than shifts
         elif history.common.size:
             effective = convergence(history.common.transpose(2, 0, 1), "ess_bulk")["ess_bulk"]
@@ -466,7 +476,8 @@ class Sampler:
             wanted = self.repeats * self._autocorrelation * followed / 2
             wanted = min(wanted, self.repeats * self.thin * useful_lengthening(history))
             if means["accepted"] > _OFTEN_ACCEPTED:
-                wanted = max(wanted, _CHEAP_LEAPFROGS / means["n_steps"])
+                cheap = _SMOOTH_LEAPFROGS if self.smooth else _CHEAP_LEAPFROGS
+                wanted = max(wanted, cheap / means["n_steps"])
             affordable = max(
                 _MOST_LEAPFROGS / means["n_steps"],
                 _PARTICLE_COST * (self.particles - 1) / (means["n_steps"] + _WALK_COST),
