@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hafvf_pymc.errors import InputError
-from hafvf_pymc.model.graph import build_pymc_model, model_data, pymc_model
+from hafvf_pymc.model.graph import build_pymc_model, is_built, model_data, pymc_model
 from hafvf_pymc.model.spec import ModelSpec
 
 
@@ -15,6 +15,8 @@ class Additions(NamedTuple):
 
 
 def additions(model: ModelSpec) -> Additions:
+    if not is_built(model):
+        return Additions([], [])
     built, original = pymc_model(model), build_pymc_model(model).named_vars
     for name, array in model_data(model).items():
         if name in original and not np.array_equal(built[name].get_value(), array, equal_nan=True):

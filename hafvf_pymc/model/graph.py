@@ -76,6 +76,10 @@ def pymc_model(model: ModelSpec) -> pm.Model:
     return _built[model]
 
 
+def is_built(model: ModelSpec) -> bool:
+    return model in _built
+
+
 @exclusive()
 def build_pymc_model(model: ModelSpec, centre: bool = False) -> pm.Model:
     """With `centre`, the same posterior in the variables that `inference.frame` works on."""

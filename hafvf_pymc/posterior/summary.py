@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
+from arviz_stats.base.array import BaseArray
+from scipy import special
 
 from hafvf_pymc._util.threads import ignoring
 from hafvf_pymc.model import names
@@ -20,10 +21,20 @@ FORMATS: dict[str, Any] = {
     "na_rep": "",
 }
 _FEWEST_DRAWS = 4  # for ArviZ's R-hat and ESS
+
+
+class _Statistics(BaseArray):
+    def _z_scale(self, ary: np.ndarray) -> np.ndarray:
+        """ArviZ's normal scores of ranks, without the overhead of `scipy.stats`."""
+        _, place, ties = np.unique(ary, return_inverse=True, return_counts=True)
+        ranks = np.cumsum(ties) - (ties - 1) / 2
+        return np.asarray(special.ndtri((ranks - 3 / 8) / (ary.size + 1 / 4))[place])
+
+
 _MEASURES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "r_hat": array_stats.rhat,
-    "ess_bulk": partial(array_stats.ess, method="bulk"),
-    "ess_tail": partial(array_stats.ess, method="tail", prob=(0.05, 0.95)),
+    "r_hat": _Statistics().rhat,
+    "ess_bulk": partial(_Statistics().ess, method="bulk"),
+    "ess_tail": partial(_Statistics().ess, method="tail", prob=(0.05, 0.95)),
 }
 
 

@@ -24,7 +24,7 @@ from hafvf_pymc.inference.guided.shifts import Shifts
 from hafvf_pymc.inference.guided.surrogate import Shape, predict
 from hafvf_pymc.inference.guided.tilt import add_tilt, fit_tilt
 from hafvf_pymc.inference.guided.training import train
-from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, transition
+from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, Scales, transitions
 from hafvf_pymc.inference.guided.walks import Walk
 
 pytestmark = pytest.mark.xdist_group("delta")
@@ -454,10 +454,11 @@ def test_small_steps_conserve_the_energy(tuned):
     """They would not with a wrong gradient, which the other tests would feel only as slowness."""
     moves, chain = tuned.moves, tuned.chains[1]
     mobilities, stretch = np.array([1.0, 0.0, 0.5, 1.0, 1.0]), 0.3 * np.eye(len(chain.common))
-    for seed in range(5):
-        rng = np.random.default_rng(seed)
-        _, values, _, statistics, *_ = transition(
-            moves.packed, chain.common, chain.values, mobilities, stretch, 0.002, 9, rng
+    scales = Scales(mobilities, stretch, mobilities == 0)
+    for repeats in range(1, 6):
+        rng = np.random.default_rng(repeats)
+        _, values, _, statistics, *_ = transitions(
+            moves.packed, chain.common, chain.values, scales, 0.002, 9, repeats, 10, rng
         )
         assert statistics[0] > 200 and statistics[4] > 0.9999
         assert_allclose(values[1, :3], chain.values[1, :3], rtol=0, atol=0)

@@ -192,11 +192,12 @@ class Chain:
         kept = np.array([present, *(particle(common, hub) for _ in range(moves.particles - 1))])
         steps = _SMOOTH_STEPS if moves.smooth else _STEPS_BETWEEN * min(moves.particles, 2)
         scales = moves.scales(pinned)
-        # A sequence that reads the same backwards is reversible too.
-        for repeat in range(moves.repeats):
-            hub = walk(common, hub, plan_steps(steps, rng)) if repeat else hub
-            common, hub = moves.leap((common, hub), pinned, rng)
-            common, hub, _, statistics, *_ = moves.trajectory(common, hub, scales, rng)
+        # A sequence that reads the same backwards is reversible too. Leaps are not compiled.
+        runs = [1] * moves.repeats if moves.leaps else [moves.repeats]
+        for run, repeats in enumerate(runs):
+            hub = walk(common, hub, plan_steps(steps, rng)) if run else hub
+            place = moves.leap((common, hub), pinned, rng)
+            common, hub, _, statistics, *_ = moves.trajectories(place, scales, repeats, steps, rng)
             common, hub = moves.leap((common, hub), pinned, rng)
         new = np.array([particle(common, hub) for _ in range(moves.particles)])
         weights, new_weights = log_weights(kept, caps), log_weights(new, moves.caps_at(common))

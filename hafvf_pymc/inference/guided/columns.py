@@ -121,9 +121,13 @@ class Columns:
 
         return read
 
-    def excess_prior(self, values: np.ndarray) -> np.ndarray | float:
+    @property
+    def has_named_priors(self) -> bool:
+        return bool(self._named)
+
+    def excess_prior(self, values: np.ndarray) -> np.ndarray:
         """Each subject's share of what the named priors have over their normal stand-ins."""
-        total: np.ndarray | float = 0.0
+        total = np.zeros(len(values))
         for name, prior in self._named.items():
             alone = self._tiers[name].parameter.pooling == "independent"
             shares = 1 if alone else self.group.n_subjects

@@ -15,7 +15,7 @@ from hafvf_pymc.inference.guided.energy import (
     standardise,
     workspace,
 )
-from hafvf_pymc.inference.guided.entry import borrowed, entry_point
+from hafvf_pymc.inference.guided.entry import borrowed, generator_at, random_entry_point
 from hafvf_pymc.inference.guided.mixture import COMPONENTS
 from hafvf_pymc.inference.guided.packing import (
     Packed,
@@ -101,14 +101,15 @@ def _propose(
     return ratio + 0.5 * dot(z, z, d)
 
 
+@compiled
 def plan_steps(count: int, rng: np.random.Generator) -> np.ndarray:
     """Subjects are accepted one by one, so the steps must be reversible given all that they share.
     They are if their plans read the same backwards."""
     half = rng.random(((count + 1) // 2, 3))
-    return np.concatenate([half, half[: count // 2][::-1]])
+    return np.concatenate((half, half[: count // 2][::-1]))
 
 
-@entry_point
+@random_entry_point
 def propose_subjects(
     packed: Packed,
     common: np.ndarray,
@@ -124,7 +125,18 @@ def propose_subjects(
     lower the power, the further they can go where the surrogate is wrong. At a power of 0 every
     step is taken, so the surrogate has no say at all.
     """
-    packed = borrowed(packed)
+    return take_steps(borrowed(packed), common, values, plans, power, generator_at(rng))
+
+
+@compiled
+def take_steps(
+    packed: Packed,
+    common: np.ndarray,
+    values: np.ndarray,
+    plans: np.ndarray,
+    power: float,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     (count, n), d, rows = values.shape, len(packed.spread), packed.rows
     memory, lanes, blocks = workspace(packed), to_lanes(values), len(packed.cells)
     given, ratios, surrogate = (
@@ -159,7 +171,7 @@ def propose_subjects(
     return from_lanes(lanes, count, n), ratios[:count], surrogate[:count]
 
 
-@entry_point
+@random_entry_point
 def redraw_group(
     packed: Packed,
     design: np.ndarray,
@@ -169,7 +181,7 @@ def redraw_group(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """A Gibbs sweep over the means, effects and sds that no likelihood reads."""
-    packed = borrowed(packed)
+    packed, rng = borrowed(packed), generator_at(rng)
     count, d, common = len(values), len(packed.spread), common.copy()
     gaps = np.empty((count, d))
     precision = scaled_precision(packed.pairs, common, log_sds(packed, common))[0]

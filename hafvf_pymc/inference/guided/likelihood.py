@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -60,8 +60,8 @@ class Likelihood:
         self._copies = lru_cache(maxsize=2 * WIDTH)(self._copied)
         self._n_tracks = np.bincount(model.trials.subject[model.trials.track_starts])
         self._is_draft, self.draft = np.array(False), self
-        data = self._batches(())[0].data
-        kinds = tuple((k, str(v.dtype), _static_shape(k, v)) for k, v in data.items())
+        data = _transposed(self._batches(())[0].data)
+        kinds = tuple((k, str(v.dtype), compiler.static_shape(k, v)) for k, v in data.items())
         with compiler.compiling():
             self._function, has_draft = _compile(model.agent, kinds)
             self(columns.group.means(columns.group.centre))  # Numba compiles on the first call
@@ -73,7 +73,8 @@ class Likelihood:
         with np.errstate(all="ignore"):
             parts = self._map(partial(self._evaluate, values), self._batches(only))
             total = sum(parts, np.zeros(math.prod(self._shape))).reshape(self._shape)
-            total.T[:] += self._columns.excess_prior(values) / self._shape[1]
+            if self._columns.has_named_priors:
+                total += self._columns.excess_prior(values)[:, None] / self._shape[1]
         total = np.where(total < np.inf, total, -np.inf)
         if not only:
             return total
@@ -112,15 +113,18 @@ class Likelihood:
         present = np.unique(self._model.observations.subject)
         wanted = np.intersect1d(present, only) if only else present
         shares = (wanted[i : i + _BATCH] for i in range(0, len(wanted), _BATCH))
-        return [self._batch(it) for share in shares for it in batches(self._model.trials, share)]
+        return self._scored(it for share in shares for it in batches(self._model.trials, share))
+
+    def _scored(self, groups: Iterable[np.ndarray]) -> list[_Batch]:
+        """A kernel would refuse tracks with no response, as if the learner had given up."""
+        return [batch for batch in map(self._batch, groups) if len(batch.cells)]
 
     def _batch(self, tracks: np.ndarray, copies: int | None = None) -> _Batch:
         """With `copies`, each has a row of the values and a cell of the result to itself."""
         model, tiers, count = self._model, self._model.hierarchy, copies or 1
         of_tiers = tiers.data()
         data = {k: v for k, v in model_data(model, tracks, count).items() if k not in of_tiers}
-        # With the options first, the inner loops run over observations, and are vectorised.
-        data |= {name: np.ascontiguousarray(data[name].T) for name in compiler.BY_OPTION}
+        data = {name: np.ascontiguousarray(each) for name, each in _transposed(data).items()}
         learned, scored = entries_of(model, tracks, count)
         readers = []
         for name, tier in tiers.items():
@@ -132,8 +136,6 @@ class Likelihood:
         return _Batch(data, readers, tracks, copy_of(scored, count) if copies else cells)
 
     def _logp(self, values: np.ndarray, batch: _Batch) -> np.ndarray:
-        if not len(batch.cells):  # a kernel would refuse, as if the learner had given up
-            return np.zeros(0)
         with np.errstate(all="ignore"):
             p = [read(values) for read in batch.readers]
         logp = self._function(self._is_draft, *batch.data.values(), *p)[0]
@@ -149,13 +151,14 @@ class Likelihood:
             if len(batch.tracks) == 1:
                 cell = self._cell_of_row[self._model.trials.track_starts[batch.tracks]]
                 return np.bincount(cell, [-np.inf], math.prod(self._shape))
-            halves = np.array_split(batch.tracks, 2)
-            return np.add(*(self._evaluate(values, self._batch(half)) for half in halves))
+            halves = self._scored(np.array_split(batch.tracks, 2))
+            return np.sum([self._evaluate(values, half) for half in halves], axis=0)
         return batch.totals(logp, math.prod(self._shape))
 
 
-def _static_shape(name: str, array: np.ndarray) -> tuple[int | None, ...]:
-    return (len(array), None) if name in compiler.BY_OPTION else compiler.static_shape(name, array)
+def _transposed(data: dict[str, Any]) -> dict[str, Any]:
+    """With the options first, the inner loops run over observations, and are vectorised."""
+    return data | {name: data[name].T for name in compiler.BY_OPTION}
 
 
 @cached
@@ -165,8 +168,9 @@ def _compile(
     """One function serves all studies, priors and effects with this learner and response.
 
     Also returns whether it has a draft."""
-    inputs = {name: pt.tensor(name, dtype=dtype, shape=shape) for name, dtype, shape in kinds}
-    data = inputs | {name: inputs[name].T for name in compiler.BY_OPTION}
+    plain = {name: pt.tensor(name, dtype=dtype, shape=shape) for name, dtype, shape in kinds}
+    inputs = {name: each.type(name) for name, each in _transposed(plain).items()}
+    data = _transposed(inputs)
     p = {each.name: pt.dvector(each.name) for each in agent.parameters}
     with draft_switch() as switch:
         situation = agent.situation(data, p, options_first=True)

@@ -12,15 +12,13 @@ from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.packing import Packed, pack
 from hafvf_pymc.inference.guided.shifts import Place, Shifts
 from hafvf_pymc.inference.guided.tilt import Tilt, add_tilt, no_tilt
-from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, transition
+from hafvf_pymc.inference.guided.trajectory import MOST_DOUBLINGS, Scales, transitions
 from hafvf_pymc.inference.guided.walks import Walk
 from hafvf_pymc.simd.lanes import WIDTH
 
 _ROUGH_TURNS = 3
 _SHARPNESS = 3.0  # of the chance of being pinned, as the surrogate's shortfall passes its cap
 _RELUCTANCE = 3.0  # nats of cap for each e-fold of stiffness
-
-type Scales = tuple[np.ndarray, np.ndarray]  # of NUTS: the mobilities, and the common's stretch
 
 
 @dataclass
@@ -89,15 +87,15 @@ class Moves:
 
     def scales(self, pinned: np.ndarray) -> Scales:
         if not pinned.any():
-            return self.mobilities, self._free_stretch
+            return Scales(self.mobilities, self._free_stretch, pinned)
         added = self.pinned_curvature[pinned & (self.mobilities > 0)].sum(axis=0)
-        return self.mobilities * ~pinned, _stretch(self.curvature + added)
+        return Scales(self.mobilities * ~pinned, _stretch(self.curvature + added), pinned)
 
-    def trajectory(
-        self, common: np.ndarray, values: np.ndarray, scales: Scales, rng: np.random.Generator
+    def trajectories(
+        self, place: Place, scales: Scales, repeats: int, between: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, ...]:
-        step = self.step * rng.uniform(0.8, 1.2)
-        return transition(self.packed, common, values, *scales, step, self.doublings, rng)
+        sizes = (self.step, self.doublings, repeats, between)
+        return transitions(self.packed, *place, scales, *sizes, rng)
 
     def far_from(self, place: Place, rng: np.random.Generator) -> Place | None:
         """The like place on another peak of the whole group, if there is one."""

@@ -174,9 +174,9 @@ class Sampler:
         if self.phase in ("learning", "mending"):
             assert self.examples is not None
             steps, held = min(5 + self.look // 80, 12), stuck(self._jumps_taken)
-            how = (_SMOOTH_ERROR if self.smooth else _ERROR, steps, self.seed)
+            error, examples = _SMOOTH_ERROR if self.smooth else _ERROR, self.examples
             return [
-                Lesson(i, group, self.weights[i], self.examples.of(i, i in held), *how)
+                Lesson(i, group, self.weights[i], examples.of(i, i in held), error, steps, self.seed)
                 for i in self.untrained
             ]
         bare = [replace(chain, draws=[], tried=[]) for chain in self.chains]

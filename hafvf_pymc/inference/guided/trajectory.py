@@ -1,4 +1,4 @@
-"""One transition of the No-U-Turn sampler on the surrogate posterior.
+"""Transitions of the No-U-Turn sampler on the surrogate posterior.
 
 It is multinomial NUTS (Hoffman & Gelman 2014; Betancourt 2017), which is reversible. So its end
 can be accepted or refused by the ratio of the likelihood to the surrogate alone.
@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hafvf_pymc.inference.guided.energy import Subjects, dot, log_density, workspace
-from hafvf_pymc.inference.guided.entry import borrowed, entry_point
+from hafvf_pymc.inference.guided.entry import borrowed, generator_at, random_entry_point
+from hafvf_pymc.inference.guided.jumps import plan_steps, take_steps
 from hafvf_pymc.inference.guided.packing import Packed, aligned, from_lanes, to_lanes
 from hafvf_pymc.simd.cells import Cells, after, aligned_cells, copy
 from hafvf_pymc.simd.lanes import WIDTH, compiled, inlined, lane_sum, spread
@@ -17,6 +18,12 @@ from hafvf_pymc.simd.lanes import WIDTH, compiled, inlined, lane_sum, spread
 MOST_DOUBLINGS = 10
 _DIVERGENT = 1000.0  # nats of energy error
 STATISTICS = ("n_steps", "depth", "diverging", "maxdepth_reached", "mean_tree_accept", "energy")
+
+
+class Scales(NamedTuple):
+    mobilities: np.ndarray  # of each subject's steps; a trajectory leaves those at 0 where they are
+    stretch: np.ndarray  # of the common values' steps
+    pinned: np.ndarray  # who stays put between trajectories too
 
 
 class _Point(NamedTuple):
@@ -82,23 +89,47 @@ def _turned(
     return lane_sum(a) <= 0 or lane_sum(b) <= 0
 
 
-@entry_point
-def transition(
+@random_entry_point
+def transitions(
     packed: Packed,
     common: np.ndarray,
     values: np.ndarray,
-    mobilities: np.ndarray,
-    stretch: np.ndarray,
+    scales: Scales,
+    step: float,
+    doublings: int,
+    repeats: int,
+    between: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, ...]:
+    """So many trajectories, with `between` Metropolis steps of each subject between any two.
+
+    Returns the new common values, the subjects' values and their surrogates, the last one's
+    `STATISTICS`, and the gradient there in the common values and in each subject's coordinates.
+    """
+    packed, rng = borrowed(packed), generator_at(rng)
+    end = _transition(packed, common, values, scales, step, doublings, rng)
+    for _ in range(1, repeats):
+        walked = take_steps(packed, end[0], end[1], plan_steps(between, rng), 1.0, rng)[0]
+        for i in range(len(walked)):
+            for j in range(walked.shape[1] * scales.pinned[i]):
+                walked[i, j] = end[1][i, j]
+        end = _transition(packed, end[0], walked, scales, step, doublings, rng)
+    return end
+
+
+@compiled
+def _transition(
+    packed: Packed,
+    common: np.ndarray,
+    values: np.ndarray,
+    scales: Scales,
     step: float,
     doublings: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, ...]:
-    """`mobilities` scale the subjects' steps, and pin those at 0. `stretch` scales the common's.
-
-    Returns the new common values, the subjects' values and their surrogates, the `STATISTICS`, and
-    the gradient there in the common values and in each subject's coordinates.
-    """
-    packed = borrowed(packed)
+    mobilities, stretch, _ = scales
+    if doublings:
+        step *= rng.uniform(0.8, 1.2)
     count, d, memory = len(values), len(packed.spread), workspace(packed)
     strides, by_column = np.empty((count, 1)), np.empty((count, d))
     for i in range(count):

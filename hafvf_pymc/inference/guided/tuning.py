@@ -10,7 +10,7 @@ from hafvf_pymc.inference.guided.parts import joined_shape
 from hafvf_pymc.inference.guided.subjects import worst_subjects
 from hafvf_pymc.inference.guided.surrogate import predict
 from hafvf_pymc.inference.guided.tilt import fit_tilt
-from hafvf_pymc.inference.guided.trajectory import STATISTICS, transition
+from hafvf_pymc.inference.guided.trajectory import STATISTICS, Scales, transitions
 from hafvf_pymc.inference.normal_fit import fit_normal
 
 _DRAWS = 400
@@ -107,7 +107,7 @@ def _fit_step(
         i = trial % len(common)
         excess = shortfall[:, i] - moves.caps_at(common[i])
         scales = moves.scales(log_chance_to_move(excess) < -rng.exponential(size=len(excess)))
-        depth, accepted = moves.trajectory(common[i], values[i], scales, rng)[3][wanted]
+        depth, accepted = moves.trajectories((common[i], values[i]), scales, 1, 0, rng)[3][wanted]
         depths.append(max(depth, 1))
         gain = 0.5 / (1 - target_accept) / (trial + 5)
         moves.step = float(
@@ -158,8 +158,9 @@ def _fit_scales(
     """
 
     def gradients(moving: np.ndarray) -> list[np.ndarray]:
+        scales = Scales(1.0 * moving, moves.curvature, moving == 0)
         probes = [
-            transition(moves.packed, *draw, 1.0 * moving, moves.curvature, 1e-9, 0, rng)[4:]
+            transitions(moves.packed, *draw, scales, 1e-9, 0, 1, 0, rng)[4:]
             for draw in zip(common, values, strict=True)
         ]
         return [np.array(each) for each in zip(*probes, strict=True)]
