@@ -16,7 +16,8 @@ from hafvf_pymc.inference.guided.correlation import factors
 from hafvf_pymc.inference.guided.landscape import Landscape
 from hafvf_pymc.inference.guided.leaps import Leaps
 from hafvf_pymc.inference.guided.parts import join, joined_shape, part_shape
-from hafvf_pymc.inference.guided.passes import Passes
+from hafvf_pymc.inference.guided.passes import Passes, by_weights, pull_back
+from hafvf_pymc.inference.guided.passes import values as compiled_values
 from hafvf_pymc.inference.guided.peaks import Peaks, disputed
 from hafvf_pymc.inference.guided.sampler import Sampler
 from hafvf_pymc.inference.guided.scouts import tail_scouts
@@ -427,16 +428,17 @@ def test_a_surrogate_learns_a_bent_ridge_and_its_slopes():
 def test_the_compiled_passes_give_the_surrogate_and_its_finite_differences(columns, count):
     rng, shape = np.random.default_rng(0), Shape.for_columns(columns)
     weights, points = rng.normal(0, 0.4, shape.size), rng.normal(size=(count, columns))
-    scale, network = rng.normal(size=count), Passes(shape, np.vstack([points.T, np.ones(count)]))
+    scale = rng.normal(size=count).astype(np.float32)
+    network = Passes.of(shape, np.vstack([points.T, np.ones(count)]))
     values = predict(shape, weights, points)[0]
     moved = [predict(shape, weights + 1e-7 * step, points)[0] for step in np.eye(shape.size)]
     slopes = (moved - values) / 1e-7 * scale
-    assert_allclose(network.values(weights), values, atol=1e-4)
-    found = network.by_weights(weights, scale)
+    assert_allclose(compiled_values(network, weights), values, atol=1e-4)
+    found = by_weights(network, weights, scale)
     assert_allclose(found[:, :count], slopes, atol=1e-4)
     assert not found[:, count:].any()
     for _ in range(2):  # nothing may be left over from the last call
-        assert_allclose(network.pull_back(weights, scale), slopes.sum(axis=1), atol=1e-3)
+        assert_allclose(pull_back(network, weights, scale), slopes.sum(axis=1), atol=1e-3)
 
 
 @pytest.mark.filterwarnings("error")
@@ -445,8 +447,8 @@ def test_a_step_of_training_that_overflows_is_refused_in_silence(monkeypatch):
     points = rng.normal(size=(200, 3))
     lesson = (points, -(points**2).sum(axis=1), -3.0)
     start = train(shape, None, *lesson, goal=0.01, steps=1, rng=rng)
-    wild = np.full(shape.size, 1e20)
-    monkeypatch.setattr("hafvf_pymc.inference.guided.training._quasi_newton", lambda *_: wild)
+    flat = (1e-15 * np.eye(shape.size, dtype=np.float32, order="F"),)
+    monkeypatch.setattr("scipy.linalg.lapack.spotrf", lambda *_, **__: flat)
     assert_allclose(train(shape, start, *lesson, goal=0.0, steps=2, rng=rng), start, atol=1e-9)
 
 

@@ -52,9 +52,9 @@ def generator_at(typing: Any, address: Any) -> Any:
 
 @numba.extending.intrinsic
 def borrowed(typing: Any, record: Any) -> Any:
-    """An entry point's argument, whose arrays Numba will no longer count references to.
+    """A tuple whose arrays Numba no longer counts references to. Others must keep them alive.
 
-    The caller keeps them alive. Threads that share them would else wait for each other's counts.
+    Counting is slow, and threads that share the arrays would wait for each other's counts.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

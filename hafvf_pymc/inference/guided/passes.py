@@ -5,6 +5,7 @@ sums that do not wait for each other.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,38 +18,43 @@ _ROW = 4  # cells
 _TILE = _ROW * DRAFT_WIDTH  # points
 
 
-class Passes:
-    """For these inputs (column and a row of ones, point). Not to be shared between threads."""
+class Passes(NamedTuple):
+    """A surrogate's points, and memory for its passes. Not to be shared between threads."""
 
-    def __init__(self, shape: Shape, inputs: np.ndarray) -> None:
-        self._shape, self._count = shape, inputs.shape[1]
-        self._padded = padded = -(-self._count // _TILE) * _TILE
-        self._inputs, self._scale = _aligned(len(inputs), padded), _aligned(padded)
-        self._inputs[:, : self._count], self._inputs[:, self._count :] = inputs, 0
-        self._scale[self._count :] = 0
-        self._values, self._sums = _aligned(padded), _aligned(shape.size, DRAFT_WIDTH)
-        self._weights, self._work = _aligned(shape.size), _aligned(2 * sum(shape) + 3, _TILE)
+    shape: Shape
+    n_points: int
+    inputs: np.ndarray
+    scale: np.ndarray
+    values: np.ndarray
+    sums: np.ndarray
+    weights: np.ndarray
+    work: np.ndarray
 
-    def values(self, weights: np.ndarray) -> np.ndarray:
-        _values(*self._arguments(weights), self._values)
-        return self._values[: self._count].copy()
+    @classmethod
+    def of(cls, shape: Shape, points: np.ndarray) -> "Passes":
+        """For points (column and a row of ones, point)."""
+        count = points.shape[1]
+        padded = -(-count // _TILE) * _TILE
+        inputs, scale = _aligned(len(points), padded), _aligned(padded)
+        inputs[:, :count], inputs[:, count:], scale[count:] = points, 0, 0
+        sums, weights = _aligned(shape.size, DRAFT_WIDTH), _aligned(shape.size)
+        work = _aligned(2 * sum(shape) + 3, _TILE)
+        return cls(shape, count, inputs, scale, _aligned(padded), sums, weights, work)
 
-    def by_weights(self, weights: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """The slopes (weight, point), each times its point's scale, then some columns of zeros."""
-        self._scale[: self._count] = scale
-        result = _aligned(len(weights), self._padded)
-        _by_weights(*self._arguments(weights), self._scale, result, False)
-        return result
 
-    def pull_back(self, weights: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """The sum of those columns, without forming them."""
-        self._scale[: self._count], self._sums[:] = scale, 0
-        _by_weights(*self._arguments(weights), self._scale, self._sums, True)
-        return self._sums @ np.ones(DRAFT_WIDTH, np.float32)
+def by_weights(network: Passes, weights: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The slopes (weight, point), each times its point's scale, then some columns of zeros."""
+    result = _aligned(len(weights), len(network.scale))
+    _by_weights(network, weights, scale, result, False)
+    return result
 
-    def _arguments(self, weights: np.ndarray) -> tuple[object, ...]:
-        self._weights[:] = weights
-        return *self._shape, self._weights, self._inputs, self._work
+
+@compiled
+def pull_back(network: Passes, weights: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The sum of those columns, without forming them."""
+    network.sums.fill(0)
+    _by_weights(network, weights, scale, network.sums, True)
+    return np.asarray(network.sums @ np.ones(DRAFT_WIDTH, np.float32))
 
 
 def _aligned(*shape: int) -> np.ndarray:
@@ -56,6 +62,13 @@ def _aligned(*shape: int) -> np.ndarray:
     memory = np.empty(math.prod(shape) + DRAFT_WIDTH, np.float32)
     start = -(memory.ctypes.data // memory.itemsize) % DRAFT_WIDTH
     return memory[start : start - DRAFT_WIDTH].reshape(shape)
+
+
+@compiled
+def assign(target: np.ndarray, source: np.ndarray) -> None:
+    """From its start on. Numba is slow to compile an assignment to a slice."""
+    for i in range(len(source)):
+        target[i] = source[i]
 
 
 @inlined
@@ -131,40 +144,29 @@ def _backward(shape: Shape, w1: Cells, scale: Cells, work: Cells) -> None:
 
 
 @entry_point
-def _values(
-    n: int,
-    first: int,
-    second: int,
-    weights: np.ndarray,
-    inputs: np.ndarray,
-    work: np.ndarray,
-    result: np.ndarray,
-) -> None:
-    shape, cells, stride = Shape(n, first, second), aligned_cells(work), len(result) // DRAFT_WIDTH
-    w = numbers(aligned_cells(weights))
+def values(network: Passes, weights: np.ndarray) -> np.ndarray:
+    assign(network.weights, weights)
+    shape, cells, result = network.shape, aligned_cells(network.work), network.values
+    w, stride = numbers(aligned_cells(network.weights)), len(result) // DRAFT_WIDTH
     for at in range(0, stride, _ROW):
-        _forward(shape, w, after(aligned_cells(inputs), at), stride, cells)
+        _forward(shape, w, after(aligned_cells(network.inputs), at), stride, cells)
         copy(_parts(shape, cells)[3], after(aligned_cells(result), at), _ROW)
+    return result[: network.n_points].copy()
 
 
 @entry_point
 def _by_weights(
-    n: int,
-    first: int,
-    second: int,
-    weights: np.ndarray,
-    inputs: np.ndarray,
-    work: np.ndarray,
-    scale: np.ndarray,
-    result: np.ndarray,
-    summed: bool,
+    network: Passes, weights: np.ndarray, scale: np.ndarray, result: np.ndarray, summed: bool
 ) -> None:
-    shape, cells, stride = Shape(n, first, second), aligned_cells(work), len(scale) // DRAFT_WIDTH
+    assign(network.weights, weights)
+    assign(network.scale, scale)
+    shape, cells, inputs = network.shape, aligned_cells(network.work), network.inputs
     x, hidden, slopes, _ = _parts(shape, cells)  # the scale will follow the slopes, as the output's
-    w = numbers(aligned_cells(weights))
+    w, stride = numbers(aligned_cells(network.weights)), len(network.scale) // DRAFT_WIDTH
+    n, first, second = shape
     for at in range(0, stride, _ROW):
         _forward(shape, w, after(aligned_cells(inputs), at), stride, cells)
-        _backward(shape, w, after(aligned_cells(scale), at), cells)
+        _backward(shape, w, after(aligned_cells(network.scale), at), cells)
         out = after(aligned_cells(result), 0 if summed else at)
         for i in range(n + first + second + 1):
             if i < n + first:

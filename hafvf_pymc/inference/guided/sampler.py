@@ -176,7 +176,9 @@ class Sampler:
             steps, held = min(5 + self.look // 80, 12), stuck(self._jumps_taken)
             error, examples = _SMOOTH_ERROR if self.smooth else _ERROR, self.examples
             return [
-                Lesson(i, group, self.weights[i], examples.of(i, i in held), error, steps, self.seed)
+                Lesson(
+                    i, group, self.weights[i], examples.of(i, i in held), error, steps, self.seed
+                )
                 for i in self.untrained
             ]
         bare = [replace(chain, draws=[], tried=[]) for chain in self.chains]

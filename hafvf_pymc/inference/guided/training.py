@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import linalg
 
-from hafvf_pymc.inference.guided.entry import entry_point
-from hafvf_pymc.inference.guided.passes import Passes
+from hafvf_pymc.inference.guided.descent import descend
+from hafvf_pymc.inference.guided.passes import Passes, by_weights, values
 from hafvf_pymc.inference.guided.surrogate import Shape
 
 _DEPTH = 4.0  # nats below the chains' usual log-likelihood at which a point's weight has halved
@@ -14,8 +14,6 @@ _DECAY = 0.5  # the penalty on the weights, in mean squared errors
 _LEAST_GAIN = 0.02  # of the loss, for a curvature's steps to count as progress
 _FIRST_DAMPING = 3e-4
 _DAMPING_FACTORS = (1 / 3, 2, 8, 32, 128)  # by how often a first step had to be shortened
-_SHORTER = 0.3  # of a step, each time that it fails
-_STEPS_PER_CURVATURE = 14
 _ROUNDING = 1e-5  # of the curvature's diagonal, added so that singles can factor it
 _POINTS_PER_WEIGHT, _FEWEST_POINTS = 4, 1500  # of those from which a curvature is estimated
 
@@ -51,7 +49,7 @@ def train(
         weights = start.copy()
         shape.layers(weights)[0][:] = shape.layers(start)[0] @ to_points
         weights[-1] -= usual
-    weights = _descend(shape, weights, inputs, target, goal, steps, rng)
+    weights = _fit(shape, weights, inputs, target, goal, steps, rng)
     shape.layers(weights)[0][:] = shape.layers(weights)[0] @ np.linalg.inv(to_points)
     weights[-1] += usual
     return weights
@@ -70,7 +68,7 @@ def _first_weights(shape: Shape, rng: np.random.Generator) -> np.ndarray:
     return weights
 
 
-def _descend(
+def _fit(
     shape: Shape,
     weights: np.ndarray,
     inputs: np.ndarray,
@@ -80,53 +78,25 @@ def _descend(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """A curvature costs far more than a slope, so each serves for several quasi-Newton steps."""
-    network, most = Passes(shape, inputs), np.where(target > -_FLOOR, np.float32(np.inf), 0)
-
-    def errors(value: np.ndarray) -> np.ndarray:
-        return np.minimum(target - value, most)  # a point on the floor may be predicted lower
-
-    def shorten(
-        step: np.ndarray, importance: np.ndarray, decay: float, loss: float
-    ) -> tuple[float, float, np.ndarray, float]:
-        """The share at which the loss falls, the damping's factor, the values and the loss."""
-        for retries, factor in enumerate(_DAMPING_FACTORS):
-            moved = weights + (share := _SHORTER**retries) * step
-            with np.errstate(over="ignore", invalid="ignore"):  # so wild a step is just refused
-                tried = network.values(moved)
-                new = importance @ errors(tried) ** 2 + decay * moved @ moved
-            if new < loss:
-                return share, factor, tried, new
-        return share, _DAMPING_FACTORS[-1], tried, new
-
+    network = Passes.of(shape, inputs)
+    most = np.where(target > -_FLOOR, np.float32(np.inf), 0)  # on the floor, lower is no error
     total = relevance(target).sum()
-    now, damping, stalled = network.values(weights), _FIRST_DAMPING * total, 0
+    damping, stalled = _FIRST_DAMPING * total, 0
     for _ in range(steps):
-        error = errors(now)
+        now = values(network, weights)
+        error = np.minimum(target - now, most)
         robust = (error != 0) / np.hypot(1, error / _ORDINARY_ERROR)
         importance = relevance(np.maximum(target, now)) * robust
         squares = float(importance @ error**2)
         if squares < goal**2 * total or stalled == 2:
             break
-        decay = _DECAY * min(squares / total, 1.0)
+        decay = _DECAY * min(squares / float(total), 1.0)
         curvature = _curvature(shape, weights, inputs, importance, rng)
         curvature.flat[:: shape.size + 1] += decay + damping + _ROUNDING * curvature.diagonal()
         root = linalg.lapack.spotrf(curvature.T, lower=True, overwrite_a=True, clean=False)[0]
-        first = loss = squares + decay * weights @ weights
-        slopes, taken = np.empty((2, _STEPS_PER_CURVATURE, shape.size))
-        for i in range(_STEPS_PER_CURVATURE):
-            # Slopes and steps are kept in coordinates where the curvature is the identity.
-            slope = network.pull_back(weights, importance * error) - decay * weights
-            slopes[i] = linalg.blas.strsv(root, slope, lower=True)
-            taken[i] = _quasi_newton(taken[:i], slopes[: i + 1])
-            step = linalg.blas.strsv(root, taken[i], lower=True, trans=True)
-            share, factor, tried, new = shorten(step, importance, decay, loss)
-            if i == 0:
-                damping *= factor
-            if not new < loss:  # also where rounding spoiled the Cholesky factor
-                break
-            weights, now, loss, error = weights + share * step, tried, new, errors(tried)
-            taken[i] *= share
-        stalled = 0 if loss < (1 - _LEAST_GAIN) * first else stalled + 1
+        weights, left, retries = descend(network, weights, target, most, importance, decay, root.T)
+        damping *= _DAMPING_FACTORS[retries]
+        stalled = 0 if left < 1 - _LEAST_GAIN else stalled + 1
     return weights
 
 
@@ -143,23 +113,5 @@ def _curvature(
     chance = np.minimum(count * leverage / leverage.sum(), 1)
     kept = np.flatnonzero(rng.random(len(chance)) < chance)
     scale = np.sqrt(importance[kept] / chance[kept])
-    jacobian = Passes(shape, inputs.take(kept, axis=1)).by_weights(weights, scale)
+    jacobian = by_weights(Passes.of(shape, inputs.take(kept, axis=1)), weights, scale)
     return jacobian @ jacobian.T
-
-
-@entry_point
-def _quasi_newton(steps: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """The next step of L-BFGS, from the earlier ones and the downhill slopes on either side."""
-    falls, result = slopes[:-1] - slopes[1:], slopes[-1].copy()
-    shares, products = np.zeros(len(steps)), np.zeros(len(steps))
-    for i in range(len(steps) - 1, -1, -1):
-        products[i] = steps[i] @ falls[i]
-        if products[i] > 0:
-            shares[i] = steps[i] @ result / products[i]
-            result -= shares[i] * falls[i]
-    if len(steps) and products[-1] > 0:
-        result *= products[-1] / (falls[-1] @ falls[-1])
-    for i in range(len(steps)):
-        if products[i] > 0:
-            result += (shares[i] - falls[i] @ result / products[i]) * steps[i]
-    return result

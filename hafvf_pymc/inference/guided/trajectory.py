@@ -142,6 +142,9 @@ def _transition(
     size = start + len(common)
     left = _Point(_vector(size), _vector(size), _vector(size))
     right = _Point(_vector(size), _vector(size), _vector(size))
+    owners = (subjects, left, right, memory, mobility)
+    subjects, left, right = borrowed(subjects), borrowed(left), borrowed(right)
+    memory, mobility = borrowed((memory, mobility))
     for i in range(size):
         if i < start and i // (d * WIDTH) * WIDTH + i % WIDTH >= count:
             mobility[i] = 0.0
@@ -210,6 +213,7 @@ def _transition(
             first_energy,
         )
     )
+    subjects, left = owners[:2]  # which keeps all of them alive until here
     return (
         chosen[start:size],
         from_lanes(subjects.values, count, values.shape[1]),

@@ -1,5 +1,7 @@
 """From the chains' recent draws and the subjects' surrogates, the moves for the next stretch."""
 
+from functools import cache
+
 import numpy as np
 
 from hafvf_pymc.inference.guided.chain import DRAW_STATISTICS, Draw
@@ -157,25 +159,26 @@ def _fit_scales(
     put. So the stiffest move only between trajectories: as many as set the group most free.
     """
 
-    def gradients(moving: np.ndarray) -> list[np.ndarray]:
-        scales = Scales(1.0 * moving, moves.curvature, moving == 0)
+    @cache
+    def gradients(moving: tuple[bool, ...]) -> list[np.ndarray]:
+        scales = Scales(np.array(moving, float), moves.curvature, np.logical_not(moving))
         probes = [
             transitions(moves.packed, *draw, scales, 1e-9, 0, 1, 0, rng)[4:]
             for draw in zip(common, values, strict=True)
         ]
         return [np.array(each) for each in zip(*probes, strict=True)]
 
-    def curvature(moving: np.ndarray) -> np.ndarray:
+    def curvature(moving: tuple[bool, ...]) -> np.ndarray:
         by_common = gradients(moving)[0]
         (count, size), by_common = by_common.shape, by_common - by_common.mean(axis=0)
         kept = np.where(np.eye(size), 1, count / (count + size))
         return kept * (by_common.T @ by_common) / count + np.diag(0.3 / moves.group.width**2)
 
-    by_subject = gradients(np.ones(moves.group.n_subjects))[1].swapaxes(0, 1)
+    by_subject = gradients((True,) * moves.group.n_subjects)[1].swapaxes(0, 1)
     stiffest = np.linalg.eigvalsh(by_subject.mT @ by_subject / len(common)).max(axis=1, initial=1)
     mobilities = 1.2 / np.sqrt(stiffest)
     limits = np.unique(np.minimum(_STIFF, np.sort(mobilities)[len(mobilities) // 3]))
-    curvatures = [curvature(mobilities >= limit) for limit in limits]
+    curvatures = [curvature(tuple(mobilities >= limit)) for limit in limits]
     costs = [(common.var(axis=0) / np.linalg.inv(each).diagonal()).sum() for each in curvatures]
     best = np.argmin(np.array(costs) * _STIFF_COST ** np.arange(len(limits)))
     moves.curvature = curvatures[best]
