@@ -1,6 +1,7 @@
 """The chains move on a single-precision draft of the likelihood, and their draws stay exact."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -8,6 +9,7 @@ import hafvf_pymc as hv
 from hafvf_pymc.inference.guided.chain import Chain
 from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.inference.guided.likelihood import Likelihood
+from hafvf_pymc.simd.lanes import WIDTH
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,20 @@ def test_where_singles_overflow_the_draft_is_the_likelihood(study_trials):
 
 
 @pytest.mark.xdist_group("delta")
+def test_a_short_episode_with_no_response_adds_nothing(study):
+    """It is so much shorter that it would have a batch to itself."""
+    first = study[study["subject"] == study["subject"].iloc[0]]
+    long = pd.concat([first.assign(block=block) for block in range(WIDTH)])
+    silent = first.head(2).assign(block=WIDTH, choice=None, outcome=np.nan)
+    found = []
+    for table in (long, pd.concat([long, silent])):
+        trials = hv.read_trials(table.drop(columns="trial"), reset="block")
+        likelihood, values = likelihood_and_values(hv.Model(trials, hv.RescorlaWagner()))
+        found.append([likelihood(values), likelihood.of_subject(0, values)[None]])
+    assert np.isfinite(found).all()
+    assert_allclose(*found)
+
+
 def test_a_learner_with_no_kernel_has_no_draft(study_trials):
     likelihood, _ = likelihood_and_values(hv.Model(study_trials, hv.RescorlaWagner()))
     assert likelihood.draft is likelihood
