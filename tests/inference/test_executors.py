@@ -93,6 +93,17 @@ def test_when_one_fit_fails_the_others_save_and_stop(model, local, tmp_path, mon
     assert "running" in phases
 
 
+def test_a_lost_cluster_is_named_and_costs_nothing(model, local, tmp_path, monkeypatch):
+    path, rounds = tmp_path / "state.npz", []
+    with ThreadPoolExecutor(1) as executor:
+        monkeypatch.setattr(Status, "show", lambda it: it._sampler.round and executor.shutdown())
+        with pytest.raises(ConnectionError, match="can no longer be reached"):
+            model.fit(**SHORT, executor=executor, checkpoint=path)
+    monkeypatch.setattr(Status, "show", lambda it: rounds.append(it._sampler.round))
+    xr.testing.assert_equal(model.fit(**SHORT, checkpoint=path).posterior, local.posterior)
+    assert min(rounds) == 1
+
+
 def test_a_fit_says_that_it_waits_for_its_workers(model, local, monkeypatch):
     lines, said = [], threading.Event()
 

@@ -79,11 +79,11 @@ def sample(model: ModelSpec, settings: Settings) -> Result:
                 drive(sampler, target, settings.cores, between)
             else:
                 drive_remotely(sampler, target, model, executor, between)
-        except (KeyboardInterrupt, SystemExit) as interruption:
+        except (KeyboardInterrupt, SystemExit, ConnectionError) as interruption:
             if checkpoint:
                 with uninterrupted():
                     checkpoint.save(stopwatch.read())
-            if isinstance(interruption, SystemExit) or not sampler.has_draws:
+            if not (isinstance(interruption, KeyboardInterrupt) and sampler.has_draws):
                 raise
         else:
             if checkpoint:

@@ -6,13 +6,15 @@ more than that, and doing its job again gives the same draws.
 
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
+from contextlib import contextmanager
 from functools import lru_cache
 
 import cloudpickle
 
 from hafvf_pymc._util.threads import single_threaded_blas
+from hafvf_pymc.errors import InputError
 from hafvf_pymc.inference.guided.columns import Columns
 from hafvf_pymc.inference.guided.likelihood import Likelihood
 from hafvf_pymc.inference.guided.pieces import Piece
@@ -37,7 +39,8 @@ def drive_remotely(
     running: set[futures.Future] = set()
 
     def send(pieces: list[Piece]) -> None:
-        running.add(executor.submit(_work, sent_model, pickle.dumps(pieces), JOB_SECONDS))
+        with _on_the_cluster():
+            running.add(executor.submit(_work, sent_model, pickle.dumps(pieces), JOB_SECONDS))
 
     # Only this other thread changes the sampler, so Ctrl-C leaves it whole.
     with futures.ThreadPoolExecutor(1) as keeper, single_threaded_blas():
@@ -51,7 +54,8 @@ def drive_remotely(
                     spent = 0.0
                     for job in futures.wait(running, _STATUS_SECONDS, futures.FIRST_COMPLETED).done:
                         running.remove(job)
-                        sent, advanced, finished, seconds = job.result()
+                        with _on_the_cluster():
+                            sent, advanced, finished, seconds = job.result()
                         for piece in sent[:advanced]:  # this empties it of its draws
                             keeper.submit(sampler.take, piece).result()
                         if left := sent[finished:]:
@@ -62,6 +66,20 @@ def drive_remotely(
         finally:
             for job in running:
                 job.cancel()
+
+
+@contextmanager
+def _on_the_cluster() -> Iterator[None]:
+    """Each kind of executor has errors of its own. None of them harms the sampler's state."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise ConnectionError(
+            f"The workers failed or can no longer be reached ({error!r}). Check their logs, and "
+            "fit again with or without them. A fit with a checkpoint goes on from where it stopped."
+        ) from error
 
 
 def _work(model: bytes, sent: bytes, seconds: float) -> tuple[list[Piece], int, int, float]:
