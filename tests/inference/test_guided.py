@@ -115,8 +115,8 @@ def test_lenient_tuning_of_many_subjects_leaves_the_draws_exact(monkeypatch):
     assert longest["depth"] == moves.doublings < MOST_DOUBLINGS
     assert not longest["maxdepth_reached"]
     # Its scouts go further than the posterior does, and report the surrogates where they are.
-    place = chain.common, chain.values, chain.rng
-    scouts = [scout for _ in range(25) for scout in tail_scouts(moves, *place)]
+    places = zip(*chain.history(slice(None, None, 5))[:2], strict=True)
+    scouts = [scout for place in places for scout in tail_scouts(moves, *place, chain.rng)]
     values, surrogate = map(np.array, zip(*scouts, strict=True))
     widened = values[..., 0].std(axis=0) / sampler.history().values[..., 0].std(axis=(0, 1))
     assert 1.15 < np.median(widened) < 1.6
